@@ -1,0 +1,37 @@
+/* The table of functions for this CPU. Every level gives the same bytes, and no pointer need be aligned. */
+#pragma once
+
+#include <stddef.h>
+
+#include "convert/dtype.h"
+
+enum simd_level { SIMD_PORTABLE, SIMD_NEON, SIMD_AVX2, SIMD_AVX512, SIMD_LEVELS };
+
+extern const char *const simd_level_names[SIMD_LEVELS];
+
+typedef void decode_fn(uint8_t *restrict dst, const uint8_t *restrict src, size_t blocks);
+/* False when a block cannot hold its values: NaN, Inf, or a scale beyond f16. */
+typedef bool encode_fn(uint8_t *restrict dst, const uint8_t *restrict src, size_t blocks);
+
+struct kernels {
+    decode_fn *to_f32[DT_COUNT];
+    encode_fn *from_f32[DT_COUNT];
+    /* Only for the types that a detour through f32 would round. */
+    decode_fn *to_f64[DT_COUNT];
+    /* dst[c][r] = src[r][c], for elements of 1, 2, 4, 8 or 16 bytes. Pitches are bytes from row to row. */
+    void (*transpose)(uint8_t *dst, size_t dst_pitch, const uint8_t *src, size_t src_pitch, size_t rows,
+                      size_t columns, size_t elem_size);
+    /* Reverses each word of 2, 4 or 8 bytes in place. */
+    void (*swap_bytes)(uint8_t *data, size_t words, size_t word_size);
+};
+
+/* Filled by kernels_select(), before any thread starts. */
+extern struct kernels kernels;
+
+bool simd_level_runs(enum simd_level level);
+
+/* Fills `out` for a level that runs here. */
+void kernels_fill(struct kernels *out, enum simd_level level);
+
+/* Fills `kernels` for the best level that runs here and is not above `cap`. */
+enum simd_level kernels_select(enum simd_level cap);

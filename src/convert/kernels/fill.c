@@ -1,0 +1,13 @@
+#include "convert/simd/simd.h"
+
+#define FILL(family)                                   \
+    do {                                               \
+        void LEVELED(fill_##family)(struct kernels *); \
+        LEVELED(fill_##family)(k);                     \
+    } while (0)
+
+KERNEL_FAMILY(level)
+{
+    FILL(casts);
+    FILL(layout);
+}
