@@ -1,0 +1,65 @@
+"""ggml's own encoders and decoders, from the libggml of the running Python's environment.
+
+Type names are ggml's, in lower case. Calls release the GIL, so threads run them in parallel.
+"""
+
+import ctypes
+import sys
+from ctypes import c_char_p, c_int, c_int64, c_size_t, c_void_p
+from pathlib import Path
+
+import numpy as np
+from gguf import GGMLQuantizationType
+
+PACKED_TYPES = "q8_0 q4_0 q4_1 q5_0 q5_1 q2_k q3_k q4_k q5_k q6_k iq4_nl iq4_xs".split()
+
+
+class _Traits(ctypes.Structure):
+    _fields_ = [
+        ("name", c_char_p),
+        ("block_elems", c_int64),
+        ("interleave", c_int64),
+        ("block_bytes", c_size_t),
+        ("is_quantized", ctypes.c_bool),
+        ("to_float", ctypes.CFUNCTYPE(None, c_void_p, c_void_p, c_int64)),
+    ]
+
+
+_lib = ctypes.CDLL(str(Path(sys.prefix) / "lib" / "libggml-base.so"))
+_lib.ggml_get_type_traits.restype = ctypes.POINTER(_Traits)
+_lib.ggml_quantize_chunk.restype = c_size_t
+_lib.ggml_quantize_chunk.argtypes = [c_int, c_void_p, c_void_p, c_int64, c_int64, c_int64, c_void_p]
+
+
+def _find(type_name: str) -> tuple[int, _Traits]:
+    type_id = int(GGMLQuantizationType[type_name.upper()])
+    return type_id, _lib.ggml_get_type_traits(type_id).contents
+
+
+def block_size(type_name: str) -> tuple[int, int]:
+    """The elements and the bytes of one block."""
+    traits = _find(type_name)[1]
+    return traits.block_elems, traits.block_bytes
+
+
+def quantize(type_name: str, values: np.ndarray, importance: np.ndarray | None = None) -> bytes:
+    """ggml_quantize_chunk over all the values as one row. Some IQ types need an importance for each."""
+    type_id, traits = _find(type_name)
+    values = np.ascontiguousarray(values, np.float32)
+    assert values.size % traits.block_elems == 0
+    if importance is not None:
+        importance = np.ascontiguousarray(importance, np.float32)
+        assert importance.size == values.size
+    out = np.zeros(values.size // traits.block_elems * traits.block_bytes, np.uint8)
+    weights = None if importance is None else importance.ctypes.data
+    _lib.ggml_quantize_chunk(type_id, values.ctypes.data, out.ctypes.data, 0, 1, values.size, weights)
+    return out.tobytes()
+
+
+def dequantize(type_name: str, data: bytes) -> np.ndarray:
+    traits = _find(type_name)[1]
+    blocks = np.frombuffer(data, np.uint8)
+    assert blocks.size % traits.block_bytes == 0
+    out = np.empty(blocks.size // traits.block_bytes * traits.block_elems, np.float32)
+    traits.to_float(blocks.ctypes.data, out.ctypes.data, out.size)
+    return out
