@@ -17,7 +17,7 @@ endforeach
 
 # Needs only libc, so that it can be cross-built and tested under an emulator on its own.
 convert_dep = declare_dependency(
-  link_with: static_library('convert', 'convert.c', 'dtype.c', 'kernels.c', 'reference.c',
+  link_with: static_library('convert', 'convert.c', 'dtype.c', 'iq_codebooks.c', 'kernels.c', 'reference.c',
     include_directories: src_include,
     link_with: level_libs,
   ),

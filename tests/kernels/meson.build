@@ -4,6 +4,7 @@ test_include = include_directories('..')
 # These link only src/convert, so they also run under an emulator for the levels that this CPU lacks.
 foreach name : [
   'casts',
+  'decoders',
   'layout',
 ]
   test(name,

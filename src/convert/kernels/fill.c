@@ -9,5 +9,9 @@
 KERNEL_FAMILY(level)
 {
     FILL(casts);
+    FILL(decode_iq);
+    FILL(decode_k);
+    FILL(decode_linear);
+    FILL(decode_nonlinear);
     FILL(layout);
 }

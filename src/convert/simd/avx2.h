@@ -76,3 +76,13 @@ INLINE float get_f16(const uint8_t *src)
 {
     return _cvtsh_ss(get_u16(src));
 }
+
+INLINE vi32 widen_part(bytes16 bytes, size_t part)
+{
+    return (vi32)_mm256_cvtepi8_epi32(part ? _mm_srli_si128((__m128i)bytes, 8) : (__m128i)bytes);
+}
+
+INLINE bytes16 lookup_bytes(bytes16 table, bytes16 indices)
+{
+    return (bytes16)_mm_shuffle_epi8((__m128i)table, (__m128i)indices);
+}

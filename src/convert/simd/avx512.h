@@ -72,3 +72,13 @@ INLINE float get_f16(const uint8_t *src)
 {
     return _cvtsh_ss(get_u16(src));
 }
+
+INLINE vi32 widen_part(bytes16 bytes, size_t part __attribute__((unused)))
+{
+    return (vi32)_mm512_cvtepi8_epi32((__m128i)bytes);
+}
+
+INLINE bytes16 lookup_bytes(bytes16 table, bytes16 indices)
+{
+    return (bytes16)_mm_shuffle_epi8((__m128i)table, (__m128i)indices);
+}

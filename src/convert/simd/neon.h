@@ -75,3 +75,15 @@ INLINE float get_f16(const uint8_t *src)
     memcpy(&value, src, sizeof value);
     return value;
 }
+
+INLINE vi32 widen_part(bytes16 bytes, size_t part)
+{
+    const int16x8_t half =
+        part < 2 ? vmovl_s8(vget_low_s8((int8x16_t)bytes)) : vmovl_high_s8((int8x16_t)bytes);
+    return part % 2 ? vmovl_high_s16(half) : vmovl_s16(vget_low_s16(half));
+}
+
+INLINE bytes16 lookup_bytes(bytes16 table, bytes16 indices)
+{
+    return vqtbl1q_u8(table, indices);
+}

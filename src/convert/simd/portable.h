@@ -60,3 +60,24 @@ INLINE float get_f16(const uint8_t *src)
 {
     return f16_to_f32(get_u16(src));
 }
+
+/* Part `part` of the 16 / LANES that make up `bytes`, read as signed. Two steps, or gcc goes lane by lane. */
+INLINE vi32 widen_part(bytes16 bytes, size_t part)
+{
+#define SIXTEEN_OF(type) type __attribute__((vector_size(16 * sizeof(type))))
+    const SIXTEEN_OF(int16_t) shorts =
+        __builtin_convertvector((SIXTEEN_OF(int8_t))bytes, SIXTEEN_OF(int16_t));
+    const SIXTEEN_OF(int32_t) all = __builtin_convertvector(shorts, SIXTEEN_OF(int32_t));
+    vi32 result;
+    memcpy(&result, (const int32_t *)&all + part * LANES, sizeof result);
+    return result;
+}
+
+/* table[index] in each byte. Indices must be below 16. */
+INLINE bytes16 lookup_bytes(bytes16 table, bytes16 indices)
+{
+    bytes16 result;
+    for (size_t i = 0; i < sizeof result; i++)
+        result[i] = table[indices[i]];
+    return result;
+}
