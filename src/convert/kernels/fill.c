@@ -13,5 +13,8 @@ KERNEL_FAMILY(level)
     FILL(decode_k);
     FILL(decode_linear);
     FILL(decode_nonlinear);
+    FILL(encode_affine);
+    FILL(encode_legacy);
+    FILL(encode_scaled);
     FILL(layout);
 }
