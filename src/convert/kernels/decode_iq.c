@@ -9,9 +9,10 @@ INLINE bytes16 negate_where(bytes16 masks, bytes16 magnitudes)
     return (magnitudes ^ masks) - masks;
 }
 
-INLINE float sub_scale(float scale, uint32_t s)
+/* scales[s] = scale * (2s + 1). */
+INLINE void list_scales(float scales[16], float scale)
 {
-    return scale * (float)(2 * s + 1);
+    store_scales(scales, (bytes16){1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31}, scale);
 }
 
 INLINE uint32_t nibble_at(const uint8_t *src, size_t index)
@@ -34,13 +35,14 @@ INLINE bytes16 iq1_codes(uint32_t first, bool first_down, uint32_t second, bool 
  * w = scale * (2s + 1) * (entry +- 1/8) */
 BLOCK_DECODER(iq1_s, 256)
 {
-    const float scale = get_f16(block->scale) / 8;
+    float scales[16];
+    list_scales(scales, get_f16(block->scale) / 8);
     FOR_UNROLLED (run, 16) {
         const uint32_t high = get_u16(block->high + run / 2 * 2), tops = high >> run % 2 * 6;
         const uint8_t *low = block->indices + 2 * run;
         const bytes16 codes =
             iq1_codes(low[0] | (tops & 7) << 8, high >> 15, low[1] | (tops >> 3 & 7) << 8, high >> 15);
-        store_scaled(out + run, codes, sub_scale(scale, high >> 12 & 7));
+        store_scaled(out + run, codes, scales[high >> 12 & 7]);
     }
 }
 
@@ -54,12 +56,13 @@ BLOCK_DECODER(iq1_m, 256)
 {
     const uint8_t *packed = block->sub_scales;
     const uint8_t scale_bytes[2] = {packed[1] >> 4 | (packed[3] & 0xF0), packed[5] >> 4 | (packed[7] & 0xF0)};
-    const float scale = get_f16(scale_bytes) / 8;
+    float scales[16];
+    list_scales(scales, get_f16(scale_bytes) / 8);
     FOR_UNROLLED (run, 16) {
         const uint8_t *low = block->indices + 2 * run, high = block->high[run];
         const bytes16 codes =
             iq1_codes(low[0] | (high & 7) << 8, high & 8, low[1] | (high >> 4 & 7) << 8, high >> 7);
-        store_scaled(out + run, codes, sub_scale(scale, get_u16(packed + run / 4 * 2) >> run % 4 * 3 & 7));
+        store_scaled(out + run, codes, scales[get_u16(packed + run / 4 * 2) >> run % 4 * 3 & 7]);
     }
 }
 
@@ -67,21 +70,22 @@ BLOCK_DECODER(iq1_m, 256)
  *
  *     bits    31..28   27..0
  *             s        7 signs for each 8 weights; the eighth is their parity        */
-INLINE void store_xxs(struct sixteen *out, size_t run, bytes16 magnitudes, uint32_t word, float scale)
+INLINE void store_xxs(struct sixteen *out, size_t run, bytes16 magnitudes, uint32_t word, const float *scales)
 {
     const uint32_t signs = word >> run % 2 * 14;
     const bytes16 masks = join(even_bit_masks[signs & 127], even_bit_masks[signs >> 7 & 127]);
-    store_scaled(out + run, negate_where(masks, magnitudes), sub_scale(scale, word >> 28));
+    store_scaled(out + run, negate_where(masks, magnitudes), scales[word >> 28]);
 }
 
 /* A group is four index bytes and the word above.  w = +-scale * (2s + 1) / 8 * entry */
 BLOCK_DECODER(iq2_xxs, 256)
 {
-    const float scale = get_f16(block->scale) / 8;
+    float scales[16];
+    list_scales(scales, get_f16(block->scale) / 8);
     FOR_UNROLLED (run, 16) {
         const uint8_t *group = block->groups + run / 2 * 8, *indices = group + run % 2 * 2;
         const bytes16 magnitudes = join(iq2_xxs_codebook[indices[0]], iq2_xxs_codebook[indices[1]]);
-        store_xxs(out, run, magnitudes, get_u32(group + 4), scale);
+        store_xxs(out, run, magnitudes, get_u32(group + 4), scales);
     }
 }
 
@@ -89,12 +93,13 @@ BLOCK_DECODER(iq2_xxs, 256)
  * w = +-scale * (2s + 1) / 8 * entry */
 BLOCK_DECODER(iq2_xs, 256)
 {
-    const float scale = get_f16(block->scale) / 8;
+    float scales[16];
+    list_scales(scales, get_f16(block->scale) / 8);
     FOR_UNROLLED (run, 16) {
         const uint32_t first = get_u16(block->codes + 4 * run), second = get_u16(block->codes + 4 * run + 2);
         const bytes16 codes = negate_where(join(even_bit_masks[first >> 9], even_bit_masks[second >> 9]),
                                            join(iq2_xs_codebook[first & 511], iq2_xs_codebook[second & 511]));
-        store_scaled(out + run, codes, sub_scale(scale, nibble_at(block->sub_scales, run)));
+        store_scaled(out + run, codes, scales[nibble_at(block->sub_scales, run)]);
     }
 }
 
@@ -102,14 +107,15 @@ BLOCK_DECODER(iq2_xs, 256)
  * w = +-scale * (2s + 1) / 8 * entry */
 BLOCK_DECODER(iq2_s, 256)
 {
-    const float scale = get_f16(block->scale) / 8;
+    float scales[16];
+    list_scales(scales, get_f16(block->scale) / 8);
     FOR_UNROLLED (run, 16) {
         const uint8_t *low = block->indices + 2 * run;
         const uint32_t high = nibble_at(block->high, run);
         const bytes16 magnitudes =
             join(iq2_s_codebook[low[0] | (high & 3) << 8], iq2_s_codebook[low[1] | (high >> 2) << 8]);
         store_scaled(out + run, negate_where(load_bit_masks(block->signs + 2 * run), magnitudes),
-                     sub_scale(scale, nibble_at(block->sub_scales, run)));
+                     scales[nibble_at(block->sub_scales, run)]);
     }
 }
 
@@ -123,22 +129,24 @@ INLINE bytes16 iq3_magnitudes(const uint32_t *codebook, const uint8_t *low, uint
 /* Each 4 weights have an index byte, and each 32 a word as in iq2_xxs.  w = +-scale * (2s + 1) / 4 * entry */
 BLOCK_DECODER(iq3_xxs, 256)
 {
-    const float scale = get_f16(block->scale) / 4;
+    float scales[16];
+    list_scales(scales, get_f16(block->scale) / 4);
     FOR_UNROLLED (run, 16)
         store_xxs(out, run, iq3_magnitudes(iq3_xxs_codebook, block->indices + 4 * run, 0),
-                  get_u32(block->groups + run / 2 * 4), scale);
+                  get_u32(block->groups + run / 2 * 4), scales);
 }
 
 /* Each weight has a sign bit, each 4 an index byte and its high bit, and each 32 a nibble s.
  * w = +-scale * (2s + 1) * entry */
 BLOCK_DECODER(iq3_s, 256)
 {
-    const float scale = get_f16(block->scale);
+    float scales[16];
+    list_scales(scales, get_f16(block->scale));
     FOR_UNROLLED (run, 16) {
         const bytes16 magnitudes =
             iq3_magnitudes(iq3_s_codebook, block->indices + 4 * run, nibble_at(block->high, run));
         store_scaled(out + run, negate_where(load_bit_masks(block->signs + 2 * run), magnitudes),
-                     sub_scale(scale, nibble_at(block->sub_scales, run / 2)));
+                     scales[nibble_at(block->sub_scales, run / 2)]);
     }
 }
 

@@ -12,8 +12,8 @@ INLINE bytes16 load_high_bits(const uint8_t *src, size_t run, size_t to)
 BLOCK_DECODER(q2_k, 256)
 {
     float scales[16], mins[16];
-    store_scaled(scales, load_nibbles(block->sub_scales, 0), get_f16(block->scale));
-    store_scaled(mins, load_nibbles(block->sub_scales, 1), get_f16(block->min_scale));
+    store_scales(scales, load_nibbles(block->sub_scales, 0), get_f16(block->scale));
+    store_scales(mins, load_nibbles(block->sub_scales, 1), get_f16(block->min_scale));
     FOR_UNROLLED (run, 16)
         store_scaled_minus(out + run, load_bit_pairs(block->codes, run, 0), scales[run], mins[run]);
 }
@@ -31,7 +31,7 @@ BLOCK_DECODER(q3_k, 256)
     const uint32_t high = get_u32(block->sub_scales + 8);
     const bytes16 highs = (bytes16)(words4){high, high >> 2, high >> 4, high >> 6};
     float scales[16];
-    store_scaled(scales, ((join(low, low >> 4) & 15) | move_bits(highs, 0, 2, 4)) - 32,
+    store_scales(scales, ((join(low, low >> 4) & 15) | move_bits(highs, 0, 2, 4)) - 32,
                  get_f16(block->scale));
     FOR_UNROLLED (run, 16) {
         const bytes16 codes = load_bit_pairs(block->codes, run, 0) | load_high_bits(block->high_bits, run, 2);
@@ -58,8 +58,8 @@ INLINE bytes16 scales_then_mins(const uint8_t *src)
 #define DECODE_WITH_MINS(fifth_bits)                                                                 \
     const bytes16 factors = scales_then_mins(block->sub_scales);                                     \
     float scales[16], mins[16];                                                                      \
-    store_scaled(scales, factors, get_f16(block->scale));                                            \
-    store_scaled(mins, factors, get_f16(block->min_scale));                                          \
+    store_scales(scales, factors, get_f16(block->scale));                                            \
+    store_scales(mins, factors, get_f16(block->min_scale));                                          \
     FOR_UNROLLED (run, 16) {                                                                         \
         const bytes16 low = load_nibbles(block->nibbles + run / 4 * 32 + run % 2 * 16, run / 2 % 2); \
         store_scaled_minus(out + run, low | (fifth_bits), scales[run / 2], mins[8 + run / 2]);       \
@@ -80,7 +80,7 @@ BLOCK_DECODER(q5_k, 256)
 BLOCK_DECODER(q6_k, 256)
 {
     float scales[16];
-    store_scaled(scales, load_bytes(block->sub_scales), get_f16(block->scale));
+    store_scales(scales, load_bytes(block->sub_scales), get_f16(block->scale));
     FOR_UNROLLED (run, 16) {
         const bytes16 low = load_nibbles(block->nibbles + run / 8 * 64 + run % 4 * 16, run / 4 % 2);
         store_scaled(out + run, (low | load_bit_pairs(block->high_bits, run, 4)) - 32, scales[run]);

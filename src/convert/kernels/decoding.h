@@ -80,6 +80,14 @@ INLINE void store_scaled(void *out, bytes16 codes, float scale)
         store_part(out, part, scale * to_f32(widen_part(codes, part)));
 }
 
+/* The same for a block's scales. The barrier keeps them in memory, from where a broadcast takes no shuffle.
+ */
+INLINE void store_scales(float scales[16], bytes16 codes, float scale)
+{
+    store_scaled(scales, codes, scale);
+    __asm__("" : "+m"(*(float(*)[16])scales));
+}
+
 /* out[i] = scale * codes[i] + offset. */
 INLINE void store_scaled_plus(void *out, bytes16 codes, float scale, float offset)
 {
