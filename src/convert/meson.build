@@ -16,11 +16,11 @@ foreach level, flags : level_flags
 endforeach
 
 # Needs only libc, so that it can be cross-built and tested under an emulator on its own.
-convert_dep = declare_dependency(
-  link_with: static_library('convert', 'convert.c', 'dtype.c', 'iq_codebooks.c', 'kernels.c', 'reference.c',
-    include_directories: src_include,
-    link_with: level_libs,
-  ),
+convert_lib = static_library('convert', 'convert.c', 'dtype.c', 'iq_codebooks.c', 'kernels.c', 'reference.c',
   include_directories: src_include,
-  dependencies: libm,
+  link_with: level_libs,
 )
+convert_dep = declare_dependency(link_with: convert_lib, include_directories: src_include, dependencies: libm)
+
+# For the benchmark, which times the kernels beside libggml's in one process.
+shared_module('kernels', link_whole: convert_lib, dependencies: libm, build_by_default: false)
