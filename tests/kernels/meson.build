@@ -5,6 +5,7 @@ test_include = include_directories('..')
 foreach name : [
   'casts',
   'decoders',
+  'encoders',
   'layout',
 ]
   test(name,

@@ -11,6 +11,8 @@
 
 enum { SMALL_BLOCK = 32, SUPER_BLOCK = 256 };
 
+#define UNROLL_BLOCK _Pragma("GCC unroll 32")
+
 /* Encodes LANES blocks. */
 typedef bool batch_fn(void *dst, const uint8_t *src);
 
@@ -79,12 +81,6 @@ INLINE vf32 inverse_or_zero(vf32 values)
     return ratio_or_zero(splat_f32(1), values);
 }
 
-/* NaN gives `low`. */
-INLINE vf32 clamp_f32(vf32 values, float low, float high)
-{
-    return min_f32(max_f32(values, splat_f32(low)), splat_f32(high));
-}
-
 /* Towards zero. The values must fit. */
 INLINE vi32 to_i32(vf32 values)
 {
@@ -120,12 +116,24 @@ INLINE struct range range_of(const vf32 *x, int count)
 /* Adding this leaves the nearest integer in the mantissa, biased by 2^22. */
 #define ROUNDER 0x1.8p23F
 
+/* Positive floats order as their bits do, and integer comparisons leave the CPU's float adders free. */
+INLINE vf32 clamp_rounded(vi32 bits, float low, float high)
+{
+    return (vf32)min_i32(max_i32(bits, (vi32)splat_f32(ROUNDER + low)), (vi32)splat_f32(ROUNDER + high)) -
+           ROUNDER;
+}
+
 /* The nearest integer within low..high, ties to even. Like ggml it trusts the mantissa alone, so beyond 2^22
  * the value wraps, Inf gives `low` and NaN gives 0. Tiny and nearly constant blocks get there. */
 INLINE vf32 nearest_level(vf32 values, float low, float high)
 {
-    const vf32 biased = (vf32)(((vi32)(values + ROUNDER) & 0x7FFFFF) | (vi32)splat_f32(0x1p23F));
-    return clamp_f32(biased, ROUNDER + low, ROUNDER + high) - ROUNDER;
+    return clamp_rounded(((vi32)(values + ROUNDER) & 0x7FFFFF) | (vi32)splat_f32(0x1p23F), low, high);
+}
+
+/* The same in fewer steps, for values that are known not to wrap. */
+INLINE vf32 small_level(vf32 values, float low, float high)
+{
+    return clamp_rounded((vi32)(values + ROUNDER), low, high);
 }
 
 /* One member of each block of a batch. */

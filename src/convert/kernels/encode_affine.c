@@ -2,9 +2,8 @@
  * the offset are small multiples of two f16 units that the whole block shares. */
 #include "convert/kernels/encode.h"
 
-/* Each sum waits on its last addition, so the search keeps this many sub-blocks in flight. */
-enum { WAYS = 2, MAX_SUBS = 16, MAX_SUB_ELEMS = 32 };
-#define EACH_WAY(way) UNROLL for (int way = 0; (way) < WAYS; (way)++)
+/* Each stage of a trial waits on the one before, so the search keeps WAYS sub-blocks in flight. */
+enum { WAYS = 4, MAX_SUBS = 16, MAX_SUB_ELEMS = 32 };
 
 struct format {
     int sub_elems;
@@ -20,32 +19,18 @@ static const struct format Q2_K = {16, 3, 15, -0.5F, 16, true};
 static const struct format Q4_K = {32, 15, 63, -1, 21, false};
 static const struct format Q5_K = {32, 31, 63, -0.5F, 16, false};
 
-/* code = (x - origin) * density, rounded. */
-struct grid {
-    vf32 origin, density;
-};
-
-/* weight = scale * code + min, for the codes of a grid. */
+/* weight = scale * code + min, for code = (x - origin) * density, rounded. */
 struct fit {
-    struct grid grid;
-    vf32 scale, min, error;
+    vf32 origin, density, scale, min, error;
 };
 
+/* One sub-block, with weights x, importances w and codes c, and the fit on trial. */
 struct search {
     const vf32 *x;
     vf32 importance[MAX_SUB_ELEMS], codes[MAX_SUB_ELEMS];
-    vf32 max, sum_w, sum_wx;
+    vf32 min, max, sum_w, sum_wx;
+    vf32 origin, density, trial_scale, trial_min;
 };
-
-/* Sums over a sub-block, of importance w, code c and weight x. */
-struct moments {
-    vf32 wc, wcc, wcx;
-};
-
-INLINE vf32 grid_code(struct format format, struct grid grid, vf32 x)
-{
-    return nearest_level(grid.density * (x - grid.origin), 0, format.top_code);
-}
 
 INLINE vf32 root_mean_square(const vf32 *x, int count)
 {
@@ -58,94 +43,108 @@ INLINE vf32 root_mean_square(const vf32 *x, int count)
     return sum;
 }
 
-/* Gives the fit that spans the range, stretched to include zero from above. */
-INLINE struct fit start_search(struct format format, struct search *s, const vf32 *x)
+INLINE void assign_codes(struct format format, struct search *s, vf32 origin, vf32 density)
+{
+    const vf32 *x = s->x;
+    s->origin = origin;
+    s->density = density;
+    /* The cheaper rounding serves unless a value could wrap. */
+    const vf32 reach = max_f32(abs_f32(s->max - origin), abs_f32(s->min - origin));
+    if (any_lane(~(abs_f32(density) * reach < 0x1p21F))) {
+        for (int i = 0; i < format.sub_elems; i++)
+            s->codes[i] = nearest_level(density * (x[i] - origin), 0, format.top_code);
+        return;
+    }
+    UNROLL
+    for (int i = 0; i < format.sub_elems; i++)
+        s->codes[i] = small_level(density * (x[i] - origin), 0, format.top_code);
+}
+
+/* The first trial spans the range, stretched to include zero from above. */
+INLINE void start_search(struct format format, struct search *s, const vf32 *x)
 {
     const vf32 base = format.absolute_error ? splat_f32(0) : root_mean_square(x, format.sub_elems);
     const struct range range = range_of(x, format.sub_elems);
-    const vf32 min = min_f32(splat_f32(0), range.min), density = format.top_code / (range.max - min);
-    const struct grid grid = {min, density};
     vf32 sum_w = {0}, sum_wx = {0};
     for (int i = 0; i < format.sub_elems; i++) {
         s->importance[i] = base + abs_f32(x[i]);
-        s->codes[i] = grid_code(format, grid, x[i]);
         sum_w += s->importance[i];
         sum_wx += s->importance[i] * x[i];
     }
     s->x = x;
+    s->min = range.min;
     s->max = range.max;
     s->sum_w = sum_w;
     s->sum_wx = sum_wx;
-    return (struct fit){.grid = grid, .scale = 1 / density, .min = min};
+    s->trial_min = min_f32(splat_f32(0), range.min);
+    assign_codes(format, s, s->trial_min, format.top_code / (range.max - s->trial_min));
+    s->trial_scale = 1 / s->density;
 }
 
-INLINE void measure_errors(struct format format, const struct search *s, struct fit *fits)
+/* Weighted least squares for the codes, with min held at or below zero. With no solution the scale is NaN,
+ * and so is the error, which then never wins. */
+INLINE void solve(struct format format, struct search *s)
 {
-    EACH_WAY(way)
-    fits[way].error = splat_f32(0);
-    _Pragma("GCC unroll 4") for (int i = 0; i < format.sub_elems; i++)
-    {
-        EACH_WAY(way)
-        {
-            const vf32 miss = fits[way].scale * s[way].codes[i] + fits[way].min - s[way].x[i];
-            fits[way].error += s[way].importance[i] * (format.absolute_error ? abs_f32(miss) : miss * miss);
-        }
+    vf32 sum_wc = {0}, sum_wcc = {0}, sum_wcx = {0};
+    for (int i = 0; i < format.sub_elems; i++) {
+        const vf32 wc = s->importance[i] * s->codes[i];
+        sum_wc += wc;
+        sum_wcc += wc * s->codes[i];
+        sum_wcx += wc * s->x[i];
     }
-}
-
-INLINE struct moments assign_codes(struct format format, struct search *s, struct grid grid)
-{
-    struct moments sums = {0};
-    _Pragma("GCC unroll 4") for (int i = 0; i < format.sub_elems; i++)
-    {
-        const vf32 x = s->x[i], code = grid_code(format, grid, x), wc = s->importance[i] * code;
-        s->codes[i] = code;
-        sums = (struct moments){sums.wc + wc, sums.wcc + wc * code, sums.wcx + wc * x};
-    }
-    return sums;
-}
-
-/* Weighted least squares, with min held at or below zero. With no solution the scale is NaN, and so is the
- * error, which then never wins. */
-INLINE struct fit solve(const struct search *s, struct grid grid, struct moments sums)
-{
-    const vf32 determinant = s->sum_w * sums.wcc - sums.wc * sums.wc;
-    const vf32 min = (sums.wcc * s->sum_wx - sums.wc * sums.wcx) / determinant;
+    const vf32 determinant = s->sum_w * sum_wcc - sum_wc * sum_wc;
+    const vf32 min = (sum_wcc * s->sum_wx - sum_wc * sum_wcx) / determinant;
     const vf32 scale =
-        select_f32(min > 0, sums.wcx / sums.wcc, (s->sum_w * sums.wcx - s->sum_wx * sums.wc) / determinant);
-    return (struct fit){.grid = grid,
-                        .scale = select_f32(determinant > 0, scale, splat_f32(NAN)),
-                        .min = min_f32(splat_f32(0), min)};
+        select_f32(min > 0, sum_wcx / sum_wcc, (s->sum_w * sum_wcx - s->sum_wx * sum_wc) / determinant);
+    s->trial_scale = select_f32(determinant > 0, scale, splat_f32(NAN));
+    s->trial_min = min_f32(splat_f32(0), min);
 }
 
-INLINE void keep_better(struct fit *best, struct fit trial)
+INLINE vf32 error_at(struct format format, const struct search *s, int i)
 {
-    const vi32 better = trial.error < best->error;
-    best->grid.origin = select_f32(better, trial.grid.origin, best->grid.origin);
-    best->grid.density = select_f32(better, trial.grid.density, best->grid.density);
-    best->scale = select_f32(better, trial.scale, best->scale);
-    best->min = select_f32(better, trial.min, best->min);
-    best->error = select_f32(better, trial.error, best->error);
+    const vf32 miss = s->trial_scale * s->codes[i] + s->trial_min - s->x[i];
+    return s->importance[i] * (format.absolute_error ? abs_f32(miss) : miss * miss);
+}
+
+INLINE void keep_if_better(struct fit *best, const struct search *s, vf32 error, bool first)
+{
+    const vi32 better = first ? splat_i32(-1) : error < best->error;
+    best->origin = select_f32(better, s->origin, best->origin);
+    best->density = select_f32(better, s->density, best->density);
+    best->scale = select_f32(better, s->trial_scale, best->scale);
+    best->min = select_f32(better, s->trial_min, best->min);
+    best->error = select_f32(better, error, best->error);
+}
+
+/* Two sub-blocks at once, because a lone sum would wait on each of its additions. */
+INLINE void judge_pair(struct format format, struct fit *best, const struct search *s, bool first)
+{
+    vf32 left = {0}, right = {0};
+    for (int i = 0; i < format.sub_elems; i++) {
+        left += error_at(format, &s[0], i);
+        right += error_at(format, &s[1], i);
+    }
+    keep_if_better(&best[0], &s[0], left, first);
+    keep_if_better(&best[1], &s[1], right, first);
 }
 
 /* Fits WAYS sub-blocks. A constant one keeps its first fit: scale 0, and codes of NaN, which round to 0. */
 INLINE void search_fits(struct format format, struct fit *best, const vf32 *x)
 {
     struct search s[WAYS];
-    struct fit trials[WAYS];
-    EACH_WAY(way)
-    best[way] = start_search(format, &s[way], x + (ptrdiff_t)way * format.sub_elems);
-    measure_errors(format, s, best);
+    memset(best, 0, WAYS * sizeof *best);
+    for (ptrdiff_t way = 0; way < WAYS; way++)
+        start_search(format, &s[way], x + way * format.sub_elems);
+    for (int way = 0; way < WAYS; way += 2)
+        judge_pair(format, &best[way], &s[way], true);
     for (int trial = 0; trial < format.trials; trial++) {
         const float span = format.first_stretch + 0.1F * (float)trial + format.top_code;
-        EACH_WAY(way)
-        {
-            const struct grid grid = {best[way].min, span / (s[way].max - best[way].min)};
-            trials[way] = solve(&s[way], grid, assign_codes(format, &s[way], grid));
-        }
-        measure_errors(format, s, trials);
-        EACH_WAY(way)
-        keep_better(&best[way], trials[way]);
+        for (int way = 0; way < WAYS; way++)
+            assign_codes(format, &s[way], best[way].min, span / (s[way].max - best[way].min));
+        for (int way = 0; way < WAYS; way++)
+            solve(format, &s[way]);
+        for (int way = 0; way < WAYS; way += 2)
+            judge_pair(format, &best[way], &s[way], false);
     }
 }
 
@@ -199,10 +198,14 @@ INLINE void final_codes(struct format format, struct batch *b)
         const vf32 scale = b->scales.unit * to_f32(b->scales.of[sub]);
         const vf32 offset = b->offsets.unit * to_f32(b->offsets.of[sub]);
         const vf32 *x = b->x + sub * format.sub_elems;
-        UNROLL
+        const struct fit *fit = &b->fits[sub];
+        const bool any_zero = any_lane(scale == 0);
+        UNROLL_BLOCK
         for (int i = 0; i < format.sub_elems; i++) {
-            const vf32 code = select_f32(scale == 0, grid_code(format, b->fits[sub].grid, x[i]),
-                                         nearest_level((x[i] + offset) / scale, 0, format.top_code));
+            vf32 code = (x[i] + offset) / scale;
+            if (any_zero)
+                code = select_f32(scale == 0, fit->density * (x[i] - fit->origin), code);
+            code = nearest_level(code, 0, format.top_code);
             set_code(b->codes + sub * format.sub_elems / 4, i, to_i32(code));
         }
     }
@@ -231,7 +234,7 @@ INLINE void cap_to_six_bits(vu32 *words, struct multiples *multiples)
 {
     UNROLL
     for (int sub = 0; sub < 8; sub++) {
-        multiples->of[sub] = select_i32(multiples->of[sub] > 63, splat_i32(63), multiples->of[sub]);
+        multiples->of[sub] = min_i32(multiples->of[sub], splat_i32(63));
         set_code(words, sub, multiples->of[sub]);
     }
 }

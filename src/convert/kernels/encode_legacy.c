@@ -9,14 +9,9 @@ INLINE vi32 is_finite(vf32 inverse)
     return abs_f32(inverse) < INFINITY;
 }
 
-/* code = (x - min) / scale + offset, rounded down and at most `top`. */
-INLINE void round_codes(vu32 *codes, const vf32 *x, vf32 min, vf32 scale, float offset, float top)
+INLINE vf32 finite_inverse(vf32 scale)
 {
-    const vf32 inverse = inverse_or_zero(scale), factor = keep_f32(is_finite(inverse), inverse);
-    const vf32 limit = keep_f32(is_finite(inverse), splat_f32(top));
-    UNROLL
-    for (int i = 0; i < SMALL_BLOCK; i++)
-        set_code(codes, i, to_i32(min_f32((x[i] - min) * factor + offset, limit)));
+    return keep_f32(is_finite(1 / scale), 1 / scale);
 }
 
 /* weight = scale * (code - levels / 2), with the peak at code 0. */
@@ -26,7 +21,11 @@ INLINE bool fit_centred(vu32 *codes, const uint8_t *src, float levels, struct fi
     if (!load_batch(x, src, SMALL_BLOCK))
         return false;
     const vf32 scale = signed_peak(x, SMALL_BLOCK) / (-levels / 2);
-    round_codes(codes, x, splat_f32(0), scale, levels / 2 + 0.5F, levels - 1);
+    const vf32 inverse = finite_inverse(scale);
+    const vi32 top = is_finite(inverse_or_zero(scale)) & (int)(levels - 1);
+    UNROLL_BLOCK
+    for (int i = 0; i < SMALL_BLOCK; i++)
+        set_code(codes, i, min_i32(to_i32(x[i] * inverse + (levels / 2 + 0.5F)), top));
     return put_scale(scale_field, scale, &stored);
 }
 
@@ -38,8 +37,10 @@ INLINE bool fit_range(vu32 *codes, const uint8_t *src, float levels, struct fiel
     if (!load_batch(x, src, SMALL_BLOCK))
         return false;
     const struct range range = range_of(x, SMALL_BLOCK);
-    const vf32 scale = (range.max - range.min) / (levels - 1);
-    round_codes(codes, x, range.min, scale, 0.5F, levels - 1);
+    const vf32 scale = (range.max - range.min) / (levels - 1), inverse = finite_inverse(scale);
+    UNROLL_BLOCK
+    for (int i = 0; i < SMALL_BLOCK; i++)
+        set_code(codes, i, to_i32((x[i] - range.min) * inverse + 0.5F));
     return put_scale(scale_field, scale, &stored) && put_scale(min_field, range.min, &stored);
 }
 
@@ -103,13 +104,13 @@ BLOCK_ENCODER(q8_0, DT_Q8_0)
     vu32 codes[CODE_WORDS];
     if (!load_batch(x, src, SMALL_BLOCK))
         return false;
-    UNROLL
+    UNROLL_BLOCK
     for (int i = 0; i < SMALL_BLOCK; i++)
         magnitude = max_f32(abs_f32(x[i]), magnitude);
-    const vf32 scale = magnitude / 127, inverse = 1 / scale, factor = keep_f32(is_finite(inverse), inverse);
-    UNROLL
+    const vf32 scale = magnitude / 127, inverse = finite_inverse(scale);
+    UNROLL_BLOCK
     for (int i = 0; i < SMALL_BLOCK; i++)
-        set_code(codes, i, round_half_away(x[i] * factor) & 0xFF);
+        set_code(codes, i, round_half_away(x[i] * inverse) & 0xFF);
     put_words(FIELD(out, codes), codes);
     return put_scale(FIELD(out, scale), scale, &stored);
 }

@@ -42,12 +42,6 @@ INLINE void keep_better(struct fit *best, vf32 density, struct moments sums)
     best->merit = select_f32(better, trial.merit, best->merit);
 }
 
-/* nearest_level() within -half..half-1, for values that are known to be small. */
-INLINE vf32 small_level(vf32 values, float half)
-{
-    return clamp_f32(values, -half, half - 1) + ROUNDER - ROUNDER;
-}
-
 /* A batch of q3_k or q6_k. An insignificant sub-block has scale 0 and the lowest level throughout. */
 struct batch {
     vf32 x[SUPER_BLOCK], levels[SUPER_BLOCK], scales[K_SUBS];
@@ -63,7 +57,7 @@ INLINE bool put_unit(struct field field, struct batch *b, vf32 peak, vi32 used, 
     if (!put_scale(field, inverse_or_zero(inverse), &unit))
         return false;
     for (int sub = 0; sub < K_SUBS; sub++) {
-        const vf32 multiple = small_level(inverse * b->scales[sub], half);
+        const vf32 multiple = small_level(inverse * b->scales[sub], -half, half - 1);
         multiples[sub] = to_i32(multiple);
         b->scales[sub] = unit * multiple;
     }
@@ -88,23 +82,36 @@ INLINE void final_codes(struct batch *b, float half)
 INLINE struct moments try_levels(vf32 *restrict levels, const vf32 *restrict x, vf32 density, float half)
 {
     struct moments sums = {0};
-    UNROLL
     for (int i = 0; i < K_SUB_ELEMS; i++) {
-        levels[i] = small_level(density * x[i], half);
+        levels[i] = small_level(density * x[i], -half, half - 1);
         sums = add_level(sums, x[i], levels[i]);
     }
     return sums;
 }
 
-/* Tries the peak at -32, then from -31.1 to -32.9. */
+/* Tries the peak at -32, then from -31.1 to -32.9. Trials are independent, so a few share each pass. */
 INLINE void search_q6_k(struct batch *b, ptrdiff_t sub)
 {
+    enum { AT_ONCE = 3 };
+    static const float tenths[] = {-9, -8, -7, -6, -5, -4, -3, -2, -1, 1, 2, 3, 4, 5, 6, 7, 8, 9};
     const vf32 *x = b->x + sub * K_SUB_ELEMS, peak = signed_peak(x, K_SUB_ELEMS);
-    vf32 unused[K_SUB_ELEMS];
-    struct fit best = fit_of(-32 / peak, try_levels(unused, x, -32 / peak, 32));
-    for (int tenths = -9; tenths <= 9; tenths += tenths == -1 ? 2 : 1) {
-        const vf32 density = -(32 + 0.1F * (float)tenths) / peak;
-        keep_better(&best, density, try_levels(unused, x, density, 32));
+    struct fit best = fit_of(-32 / peak, try_levels(b->levels + sub * K_SUB_ELEMS, x, -32 / peak, 32));
+    for (size_t first = 0; first < COUNT_OF(tenths); first += AT_ONCE) {
+        vf32 densities[AT_ONCE];
+        struct moments sums[AT_ONCE];
+        UNROLL
+        for (int n = 0; n < AT_ONCE; n++) {
+            densities[n] = -(32 + 0.1F * tenths[first + n]) / peak;
+            sums[n].wlx = sums[n].wll = splat_f32(0);
+        }
+        for (int i = 0; i < K_SUB_ELEMS; i++) {
+            UNROLL
+            for (int n = 0; n < AT_ONCE; n++)
+                sums[n] = add_level(sums[n], x[i], small_level(densities[n] * x[i], -32, 31));
+        }
+        UNROLL
+        for (int n = 0; n < AT_ONCE; n++)
+            keep_better(&best, densities[n], sums[n]);
     }
     try_levels(b->levels + sub * K_SUB_ELEMS, x, best.density, 32);
     b->significant[sub] = is_significant(peak);
@@ -220,15 +227,18 @@ BLOCK_ENCODER(q3_k, DT_Q3_K)
     return true;
 }
 
-/* The nearest entry of the codebook; a tie goes up. Cut the line into cells 14 wide from -110, the outer two
- * unbounded: cell n holds just the midpoint between entries n and n + 1, well clear of its edges. */
+/* The nearest entry of the codebook; a tie goes up. Cut the line into cells 14 wide, the nth around 14 * (n
+ * - 7.36), the outer two unbounded: cell n holds just the midpoint between entries n and n + 1, well clear of
+ * its edges. */
 INLINE vi32 iq4_code(vf32 values)
 {
     float midpoints[16] = {0};
     UNROLL
     for (int i = 0; i < 15; i++)
         midpoints[i] = (iq4_values[i] + iq4_values[i + 1]) / 2;
-    const vi32 cell = to_i32(clamp_f32((values + 110) * (1.0F / 14), 0, 14));
+    const vi32 zero = (vi32)splat_f32(ROUNDER);
+    const vi32 cell =
+        min_i32(max_i32((vi32)(values * (1.0F / 14) + 7.36F + ROUNDER), zero), zero + 14) - zero;
     return cell - (values >= lookup16(midpoints, cell));
 }
 
@@ -257,7 +267,7 @@ static vf32 search_iq4(const vf32 *x)
 INLINE void iq4_codes(vu32 *codes, const vf32 *x, vf32 scale)
 {
     const vf32 inverse = inverse_or_zero(scale);
-    UNROLL
+    UNROLL_BLOCK
     for (int i = 0; i < SMALL_BLOCK; i++)
         set_code(codes, i, iq4_code(inverse * x[i]));
 }
@@ -284,7 +294,7 @@ BLOCK_ENCODER(iq4_xs, DT_IQ4_XS)
         scales[sub] = search_iq4(x + sub * SMALL_BLOCK);
     const vf32 unit = -signed_peak(scales, XS_SUBS) / 32, inverse = inverse_or_zero(unit);
     for (ptrdiff_t sub = 0; sub < XS_SUBS; sub++) {
-        const vf32 multiple = small_level(inverse * scales[sub], 32);
+        const vf32 multiple = small_level(inverse * scales[sub], -32, 31);
         const vu32 biased = (vu32)to_i32(multiple + 32);
         low |= (biased & 15) << (int)(4 * sub);
         high |= biased >> 4 << (int)(2 * sub);

@@ -50,6 +50,16 @@ INLINE vf32 max_f32(vf32 a, vf32 b)
     return _mm256_max_ps(a, b);
 }
 
+INLINE vi32 min_i32(vi32 a, vi32 b)
+{
+    return (vi32)_mm256_min_epi32((__m256i)a, (__m256i)b);
+}
+
+INLINE vi32 max_i32(vi32 a, vi32 b)
+{
+    return (vi32)_mm256_max_epi32((__m256i)a, (__m256i)b);
+}
+
 INLINE vi32 select_i32(vi32 mask, vi32 yes, vi32 no)
 {
     return (vi32)_mm256_blendv_ps((__m256)no, (__m256)yes, (__m256)mask);

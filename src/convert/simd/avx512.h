@@ -48,6 +48,16 @@ INLINE vf32 max_f32(vf32 a, vf32 b)
     return _mm512_max_ps(a, b);
 }
 
+INLINE vi32 min_i32(vi32 a, vi32 b)
+{
+    return (vi32)_mm512_min_epi32((__m512i)a, (__m512i)b);
+}
+
+INLINE vi32 max_i32(vi32 a, vi32 b)
+{
+    return (vi32)_mm512_max_epi32((__m512i)a, (__m512i)b);
+}
+
 INLINE vi32 select_i32(vi32 mask, vi32 yes, vi32 no)
 {
     return (mask & yes) | (~mask & no);

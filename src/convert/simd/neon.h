@@ -49,6 +49,16 @@ INLINE vf32 max_f32(vf32 a, vf32 b)
     return vbslq_f32(vcgtq_f32(a, b), a, b);
 }
 
+INLINE vi32 min_i32(vi32 a, vi32 b)
+{
+    return vminq_s32(a, b);
+}
+
+INLINE vi32 max_i32(vi32 a, vi32 b)
+{
+    return vmaxq_s32(a, b);
+}
+
 INLINE vi32 select_i32(vi32 mask, vi32 yes, vi32 no)
 {
     return vbslq_s32((uint32x4_t)mask, yes, no);

@@ -32,6 +32,9 @@ DEFINE_LANEWISE(vf32, lookup16(const float *table, vi32 index), table[index[i] &
 DEFINE_LANEWISE(vf32, min_f32(vf32 a, vf32 b), a[i] < b[i] ? a[i] : b[i])
 DEFINE_LANEWISE(vf32, max_f32(vf32 a, vf32 b), a[i] > b[i] ? a[i] : b[i])
 
+DEFINE_LANEWISE(vi32, min_i32(vi32 a, vi32 b), a[i] < b[i] ? a[i] : b[i])
+DEFINE_LANEWISE(vi32, max_i32(vi32 a, vi32 b), a[i] > b[i] ? a[i] : b[i])
+
 /* A mask is the result of a comparison: all ones or all zeros in each lane. */
 DEFINE_LANEWISE(vi32, select_i32(vi32 mask, vi32 yes, vi32 no), mask[i] ? yes[i] : no[i])
 
