@@ -1,0 +1,9 @@
+core_sources += files(
+  'cache.c',
+  'error.c',
+  'json.c',
+  'log.c',
+  'memory.c',
+  'pool.c',
+  'text.c',
+)
