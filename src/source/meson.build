@@ -1,0 +1,4 @@
+core_sources += files(
+  'mapping.c',
+  'source.c',
+)
