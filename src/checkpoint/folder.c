@@ -1,0 +1,207 @@
+#include "checkpoint/folder.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <unistd.h>
+
+#include "base/text.h"
+
+/* A file's demerit is the sum of these, the gravest first. */
+enum {
+    LEFTOVER = 1 << 12,
+    OTHER_THAN_ASKED = 1 << 11, /* not the variant that the user named */
+    DAMAGED = 1 << 10,
+    VARIANT = 1 << 9,
+    PER_PREFERENCE = 1 << 4,
+    NOT_INDEX = 1 << 3, /* below this, the place among the usual stems */
+};
+
+static const char *const usual_stems[] = {"model", "pytorch_model", "diffusion_pytorch_model", "",
+                                          "adapter_model"};
+static const char *const leftovers[] = {"training_args.*", "optimizer[._]*", "scheduler[._]*",
+                                        "rng_state*",      "random_states*", "scaler.*",
+                                        "sampler[._]*",    "*.distcp",       NULL};
+static const char *const weight_names[] = {"*.safetensors", "*.bin",  "*.pt",  "*.pth", "*.ckpt",
+                                           "*.gguf",        "*.onnx", "*.npz", "*.npy", NULL};
+static const char *const index_names[] = {"*.index.json", "*.index.*.json", NULL};
+
+static bool matches_any(const char *name, const char *const *patterns)
+{
+    while (*patterns && fnmatch(*patterns, name, FNM_CASEFOLD) != 0)
+        patterns++;
+    return *patterns;
+}
+
+/* The empty stem is that of ".metadata", which heads a distributed checkpoint. */
+static unsigned stem_place(const char *name)
+{
+    const size_t length = strcspn(name, ".");
+    unsigned place = 0;
+    while (place < COUNT_OF(usual_stems) &&
+           !(strlen(usual_stems[place]) == length && strncasecmp(name, usual_stems[place], length) == 0))
+        place++;
+    return place;
+}
+
+/* model.fp16.safetensors and model.safetensors.index.fp16.json have one part more than the plain names. */
+static bool is_some_variant(const struct candidate *file)
+{
+    size_t dots = 0;
+    for (const char *c = file->family; *c; c++)
+        dots += *c == '.';
+    return stem_place(file->family) < COUNT_OF(usual_stems) && dots > (file->is_index ? 3 : 1);
+}
+
+/* ONNX exports spell it model_fp16.onnx, and GGUF files Name-Q4_K_M.gguf. */
+static bool is_variant(const char *family, const char *variant)
+{
+    for (const char *at = family + 1; (at = strcasestr(at, variant)); at++)
+        if (strchr("._-", at[-1]) && at[strlen(variant)] == '.')
+            return true;
+    return false;
+}
+
+static unsigned demerit_of(const struct candidate *file, const char *variant)
+{
+    const bool asked = variant && is_variant(file->family, variant);
+    const unsigned preference = file->format                             ? file->format->preference
+                                : strcasestr(file->name, ".safetensors") ? PREFER_SAFETENSORS
+                                                                         : PREFER_PYTORCH;
+    const bool per_tensor = file->format && file->format->grouping == FILE_PER_TENSOR;
+    if (per_tensor)
+        return OTHER_THAN_ASKED + VARIANT + preference * PER_PREFERENCE;
+    return matches_any(file->name, leftovers) * LEFTOVER + !asked * OTHER_THAN_ASKED +
+           (!file->format && !file->is_index) * DAMAGED + is_some_variant(file) * VARIANT +
+           preference * PER_PREFERENCE + !file->is_index * NOT_INDEX + stem_place(file->family);
+}
+
+static bool split_family(struct arena *arena, struct candidate *file, struct error *err)
+{
+    static const char digits[] = "0123456789";
+    file->family = file->name;
+    for (const char *dash = file->name; (dash = strchr(dash, '-')); dash++) {
+        const char *of = dash + 1 + strspn(dash + 1, digits);
+        if (of > dash + 1 && strncasecmp(of, "-of-", 4) == 0 && strspn(of + 4, digits)) {
+            char *rest;
+            file->shard_count = strtoul(of + 4, &rest, 10);
+            return (file->family =
+                        arena_printf(arena, err, "%.*s%s", (int)(dash - file->name), file->name, rest));
+        }
+    }
+    return true;
+}
+
+/* A file that cannot be read has no format; if it is then chosen, opening it tells the user why. */
+static const struct format *probe_file(int folder_fd, const char *name)
+{
+    uint8_t head[PROBE_BYTES];
+    const int fd = openat(folder_fd, name, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    if (fd < 0)
+        return NULL;
+    const ssize_t length = read(fd, head, sizeof head);
+    close(fd);
+    return length > 0 ? format_probe(head, length) : NULL;
+}
+
+static bool add_item(struct folder *folder, struct arena *arena, int fd, const char *name,
+                     const char *variant, struct error *err)
+{
+    struct stat status;
+    const bool exists = fstatat(fd, name, &status, 0) == 0;
+    struct candidate file = {.name = arena_copy(arena, name, strlen(name), err),
+                             .is_index = matches_any(name, index_names)};
+    if (!file.name)
+        return false;
+    if (exists && S_ISDIR(status.st_mode))
+        return ARRAY_PUSH(&folder->subfolders, err, file.name);
+    folder->has_model_index |= strcmp(name, "model_index.json") == 0;
+    file.format = exists && S_ISREG(status.st_mode) && !file.is_index ? probe_file(fd, name) : NULL;
+    if (!file.format && !file.is_index && !matches_any(name, weight_names))
+        return true;
+    if (!split_family(arena, &file, err))
+        return false;
+    file.demerit = demerit_of(&file, variant);
+    folder->has_weights |= file.demerit < LEFTOVER;
+    folder->has_variant |= file.demerit < OTHER_THAN_ASKED;
+    return ARRAY_PUSH(&folder->candidates, err, file);
+}
+
+static int is_listed(const struct dirent *item)
+{
+    return item->d_name[0] == '.' ? strcmp(item->d_name, ".metadata") == 0
+                                  : strcmp(item->d_name, "lost+found") != 0;
+}
+
+bool folder_list(struct folder *folder, struct arena *arena, const char *path, const char *variant,
+                 struct error *err)
+{
+    *folder = (struct folder){.path = path};
+    struct dirent **items = NULL;
+    const int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    const int count = fd < 0 ? -1 : scandirat(fd, ".", &items, is_listed, versionsort);
+    bool ok = count >= 0 || fail_errno(err, "%s", path);
+    for (int i = 0; i < count; i++) {
+        ok = ok && add_item(folder, arena, fd, items[i]->d_name, variant, err);
+        free(items[i]);
+    }
+    free(items);
+    if (fd >= 0)
+        close(fd);
+    return ok;
+}
+
+/* X.fp16.safetensors beside X.safetensors, whatever X is. */
+static bool is_variant_of(const struct candidate *file, const struct candidate *plain)
+{
+    const char *extension = strrchr(plain->family, '.');
+    return extension && strlen(file->family) > strlen(plain->family) && ends_with(file->family, extension) &&
+           strncmp(file->family, plain->family, extension - plain->family + 1) == 0 &&
+           !ends_with_any_case(extension, ".gguf");
+}
+
+static bool belongs_with(const struct candidate *file, const struct candidate *best)
+{
+    if (best->format && best->format->grouping == FILE_PER_TENSOR)
+        return file->format == best->format || (!file->format && ends_with_any_case(file->name, ".npy"));
+    return file == best || (best->shard_count && file->shard_count == best->shard_count &&
+                            strcmp(file->family, best->family) == 0);
+}
+
+static struct candidate *best_candidate(const struct folder *folder)
+{
+    struct candidate *best = folder->candidates.items;
+    for (struct candidate *file = best; file < folder->candidates.items + folder->candidates.count; file++)
+        if (file->demerit < best->demerit || (file->demerit == best->demerit && is_variant_of(best, file)))
+            best = file;
+    return best;
+}
+
+bool folder_choose(struct folder *folder, struct error *err)
+{
+    const struct candidate *best = best_candidate(folder);
+    struct name_list rivals = {0};
+    name_list_add(&rivals, best->name, strlen(best->name));
+    size_t chosen = 0;
+    for (struct candidate *file = folder->candidates.items;
+         file < folder->candidates.items + folder->candidates.count; file++) {
+        chosen += file->chosen = belongs_with(file, best);
+        if (!file->chosen && file->demerit == best->demerit && !is_variant_of(file, best))
+            name_list_add(&rivals, file->name, strlen(file->name));
+    }
+    /* Reading a damaged file says what is wrong with it, which helps more than a list. */
+    if (rivals.count > 1 && !(best->demerit & DAMAGED))
+        return fail(err, ERR_USAGE, "%s: it holds several checkpoints; name one of: %s", folder->path,
+                    rivals.text);
+    if (chosen < best->shard_count)
+        return fail(err, ERR_CORRUPT,
+                    "%s: a shard is missing: %zu of the %lu like %s are there; finish the download",
+                    folder->path, chosen, best->shard_count, best->name);
+    return true;
+}
+
+void folder_free(struct folder *folder)
+{
+    free(folder->candidates.items);
+    free(folder->subfolders.items);
+}

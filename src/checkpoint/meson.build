@@ -1,0 +1,7 @@
+core_sources += files(
+  'checkpoint.c',
+  'folder.c',
+  'key.c',
+  'load.c',
+  'shard_index.c',
+)
