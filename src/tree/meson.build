@@ -1,0 +1,4 @@
+core_sources += files(
+  'build.c',
+  'walk.c',
+)

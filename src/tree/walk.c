@@ -1,0 +1,129 @@
+/* Finds nodes by number, by name and by position. */
+#include "base/text.h"
+#include "tree/tree.h"
+
+static bool no_such_node(struct error *err)
+{
+    return fail(err, ERR_ABSENT, "no such file in the checkpoint's tree; 'ckptfs ls' lists its tensors");
+}
+
+static bool tensor_node(const struct tree *tree, node_number folder_number, size_t place, struct node *out,
+                        struct error *err)
+{
+    const struct stored_node *folder = &tree->nodes.items[folder_number];
+    *out = (struct node){folder->first_file + place, folder_number,
+                         .entry = &folder->catalog->entries.items[place], .view = folder->view};
+    return view_open(folder->view, out->entry, &out->file, err);
+}
+
+bool tree_node(const struct tree *tree, uint64_t number, struct node *out, struct error *err)
+{
+    if (number >= ROOT_NODE && number < tree->nodes.count) {
+        const struct stored_node *stored = &tree->nodes.items[number];
+        *out = (struct node){number, stored->parent, .is_folder = !stored->document};
+        return out->is_folder || stored->document->open(stored->document->subject, &out->file, err);
+    }
+    for (size_t i = 0; i < tree->view_folders.count; i++) {
+        const struct stored_node *folder = &tree->nodes.items[tree->view_folders.items[i]];
+        if (number - folder->first_file < folder->catalog->entries.count)
+            return tensor_node(tree, tree->view_folders.items[i], number - folder->first_file, out, err);
+    }
+    return no_such_node(err);
+}
+
+node_number tree_stored_child(const struct tree *tree, node_number parent, const char *name, size_t length)
+{
+    node_number child = tree->nodes.items[parent].first_child;
+    while (child && (strncmp(tree->nodes.items[child].name, name, length) != 0 ||
+                     tree->nodes.items[child].name[length]))
+        child = tree->nodes.items[child].next_sibling;
+    return child;
+}
+
+static bool lookup_tensor(const struct tree *tree, node_number folder_number, const char *name, size_t length,
+                          struct node *out, struct error *err)
+{
+    const struct stored_node *folder = &tree->nodes.items[folder_number];
+    const size_t extension = strlen(folder->view->extension);
+    if (length <= extension || memcmp(name + length - extension, folder->view->extension, extension) != 0)
+        return no_such_node(err);
+    const struct entry *entry =
+        catalog_find_path(folder->catalog, name, length - extension, folder->view->shows);
+    /* One that the view does not show is worth finding, for the reason that it gives. */
+    if (!entry)
+        entry = catalog_find_path(folder->catalog, name, length - extension, IN_STORED | IN_VIEWS);
+    return entry ? tensor_node(tree, folder_number, entry - folder->catalog->entries.items, out, err)
+                 : no_such_node(err);
+}
+
+bool tree_lookup(const struct tree *tree, const struct node *folder, const char *name, size_t length,
+                 struct node *out, struct error *err)
+{
+    /* NFS asks for "." of files too. */
+    if (length <= 2 && memcmp(name, "..", length) == 0)
+        return tree_node(tree, length == 2 ? folder->parent : folder->number, out, err);
+    if (!folder->is_folder)
+        return no_such_node(err);
+    if (tree->nodes.items[folder->number].view)
+        return lookup_tensor(tree, folder->number, name, length, out, err);
+    return tree_node(tree, tree_stored_child(tree, folder->number, name, length), out, err);
+}
+
+static void explain_absence(const struct tree *tree, const char *path, struct error *err)
+{
+    for (size_t i = 0; i < tree->documents.absent.count; i++) {
+        const struct absence *absence = &tree->documents.absent.items[i];
+        if (starts_with(path, absence->path) && strchr("/", path[strlen(absence->path)]))
+            set_error(err, ERR_ABSENT, "%s", absence->reason);
+    }
+    const struct catalog *catalog = &tree->checkpoint->catalog;
+    const char *slash = strrchr(path, '/');
+    for (size_t i = 0; slash && i < catalog->skipped.count; i++)
+        if (strcmp(slash + 1, catalog->skipped.items[i].name) == 0)
+            set_error(err, ERR_ABSENT, "it is skipped: %s", catalog->skipped.items[i].reason);
+}
+
+bool tree_resolve(const struct tree *tree, const char *path, struct node *out, struct error *err)
+{
+    bool ok = tree_node(tree, ROOT_NODE, out, err);
+    for (const char *rest = path; ok && *rest;) {
+        const struct node folder = *out;
+        const size_t length = strcspn(rest, "/");
+        ok = tree_lookup(tree, &folder, rest, length, out, err);
+        rest += length + (rest[length] == '/');
+    }
+    if (!ok && err->kind == ERR_ABSENT)
+        explain_absence(tree, path + strspn(path, "./"), err);
+    return ok || fail_within(err, "%s", path);
+}
+
+static bool list_tensors(const struct tree *tree, node_number folder, uint64_t place, struct listed *out,
+                         struct error *err)
+{
+    for (; place < tree->nodes.items[folder].catalog->entries.count; place++) {
+        if (tensor_node(tree, folder, place, &out->node, err)) {
+            stpcpy(stpcpy(out->name, out->node.entry->path), out->node.view->extension);
+            out->next = place + 1;
+            return true;
+        }
+        if (err->kind != ERR_ABSENT)
+            return false;
+    }
+    return no_such_node(err);
+}
+
+bool tree_list(const struct tree *tree, const struct node *folder, uint64_t position, struct listed *out,
+               struct error *err)
+{
+    if (tree->nodes.items[folder->number].view)
+        return list_tensors(tree, folder->number, position, out, err);
+    /* Siblings rise in number, so a number serves as a position. */
+    node_number child = tree->nodes.items[folder->number].first_child;
+    while (child && child < position)
+        child = tree->nodes.items[child].next_sibling;
+    if (!tree_node(tree, child, &out->node, err))
+        return false;
+    snprintf(out->name, sizeof out->name, "%s", tree->nodes.items[child].name);
+    out->next = child + 1;
+    return true;
+}
