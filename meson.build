@@ -19,4 +19,10 @@ add_project_arguments(
 )
 
 subdir('src')
-subdir('tests')
+ckptfs = executable('ckptfs', program_sources,
+  dependencies: [core_dep, dependency('fuse3', version: '>=3.10')],
+  install: true,
+)
+if get_option('tests')
+  subdir('tests')
+endif

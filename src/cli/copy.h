@@ -1,0 +1,8 @@
+#pragma once
+
+#include "cli/progress.h"
+#include "views/file.h"
+
+/* Writes all of a file in order while the workers compute ahead. `destination` names `fd` in messages. */
+bool copy_file(struct file file, int fd, const char *destination, struct progress *progress,
+               struct error *err);

@@ -1,0 +1,7 @@
+program_sources += files(
+  'arguments.c',
+  'cat.c',
+  'copy.c',
+  'main.c',
+  'progress.c',
+)

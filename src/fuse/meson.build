@@ -1,0 +1,11 @@
+program_sources += files(
+  'daemon.c',
+  'direct_mmap.c',
+  'filesystem.c',
+  'loop.c',
+  'mount.c',
+  'readers.c',
+  'reading.c',
+  'session.c',
+  'xattr.c',
+)
