@@ -5,6 +5,7 @@ Type names are ggml's, in lower case. Calls release the GIL, so threads run them
 
 import ctypes
 import sys
+from collections.abc import Callable
 from ctypes import c_char_p, c_int, c_int64, c_size_t, c_void_p
 from pathlib import Path
 
@@ -20,8 +21,6 @@ class _Traits(ctypes.Structure):
         ("block_elems", c_int64),
         ("interleave", c_int64),
         ("block_bytes", c_size_t),
-        ("is_quantized", ctypes.c_bool),
-        ("to_float", ctypes.CFUNCTYPE(None, c_void_p, c_void_p, c_int64)),
     ]
 
 
@@ -56,10 +55,16 @@ def quantize(type_name: str, values: np.ndarray, importance: np.ndarray | None =
     return out.tobytes()
 
 
+def row_decoder(type_name: str) -> Callable[[int, int, int], None]:
+    """dequantize_row_*: it takes the address of the blocks, that of the output, and a count of elements."""
+    symbol = f"dequantize_row_{_find(type_name)[1].name.decode()}"
+    return ctypes.CFUNCTYPE(None, c_void_p, c_void_p, c_int64)((symbol, _lib))
+
+
 def dequantize(type_name: str, data: bytes) -> np.ndarray:
     traits = _find(type_name)[1]
     blocks = np.frombuffer(data, np.uint8)
     assert blocks.size % traits.block_bytes == 0
     out = np.empty(blocks.size // traits.block_bytes * traits.block_elems, np.float32)
-    traits.to_float(blocks.ctypes.data, out.ctypes.data, out.size)
+    row_decoder(type_name)(blocks.ctypes.data, out.ctypes.data, out.size)
     return out
