@@ -109,7 +109,7 @@ const uint8_t *mapping_bytes(struct mapping *mapping, uint64_t offset, uint64_t 
     const uint64_t added = mark_touched(mapping, offset, length);
     /* A strided read spans its whole tensor again and again, so its span may stay mapped on top of the limit.
      */
-    if (added && (touched_bytes += added) > MAX_TOUCHED_BYTES + length) {
+    if (added && atomic_fetch_add(&touched_bytes, added) + added > MAX_TOUCHED_BYTES + length) {
         trim_all();
         touched_bytes += mark_touched(mapping, offset, length);
     }
