@@ -41,7 +41,7 @@ def repeated(call: Callable[[], object], calls: int) -> Side:
 
 def compare(bench: Bench, name: str) -> float:
     blocks, ours, theirs = random_blocks(name), page_aligned_output(), page_aligned_output()
-    calls = [
+    calls: list[Callable[[], object]] = [
         converter("f32", ours, name, blocks, WEIGHTS),
         partial(libggml.row_decoder(name), blocks.ctypes.data, theirs.ctypes.data, WEIGHTS),
     ]

@@ -12,7 +12,20 @@ from pathlib import Path
 import numpy as np
 from gguf import GGMLQuantizationType
 
-PACKED_TYPES = "q8_0 q4_0 q4_1 q5_0 q5_1 q2_k q3_k q4_k q5_k q6_k iq4_nl iq4_xs".split()
+PACKED_TYPES = [
+    "q8_0",
+    "q4_0",
+    "q4_1",
+    "q5_0",
+    "q5_1",
+    "q2_k",
+    "q3_k",
+    "q4_k",
+    "q5_k",
+    "q6_k",
+    "iq4_nl",
+    "iq4_xs",
+]
 
 
 class _Traits(ctypes.Structure):

@@ -20,7 +20,7 @@
 
 /* LANES consecutive values from memory, one to a lane. */
 DEFINE_LANEWISE(vi32, widen_u8(const uint8_t *src), src[i])
-DEFINE_LANEWISE(vi32, widen_i8(const uint8_t *src), (int8_t)src[i])
+DEFINE_LANEWISE(vi32, widen_i8(const uint8_t *src), (int32_t)(int8_t)src[i])
 DEFINE_LANEWISE(vi32, widen_u16(const uint8_t *src), get_u16(src + 2 * i))
 DEFINE_LANEWISE(vi32, widen_i16(const uint8_t *src), (int16_t)get_u16(src + 2 * i))
 DEFINE_LANEWISE(vf32, widen_f16(const uint8_t *src), f16_to_f32(get_u16(src + 2 * i)))
