@@ -1,10 +1,12 @@
 #include "formats/format.h"
 
 #include "base/json.h"
+#include "formats/gguf/gguf.h"
 #include "formats/safetensors.h"
 
 /* In the order of probing: those with a magic number come before those that are guessed from structure. */
 static const struct format *const formats[] = {
+    &gguf_format,
     &safetensors_format,
 };
 

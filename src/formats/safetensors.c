@@ -2,6 +2,7 @@
 
 #include "base/cursor.h"
 #include "base/json.h"
+#include "formats/extents.h"
 #include "tensor/stored.h"
 
 enum { LENGTH_BYTES = 8 };
@@ -34,14 +35,10 @@ static const char *const dtype_names[DT_COUNT] = {
     [DT_C64] = "C64",
 };
 
-struct extent {
-    uint64_t begin, end;
-};
-
 struct header {
     struct scan *scan;
     uint64_t data_start;
-    ARRAY_OF(struct extent) extents;
+    struct extents extents;
 };
 
 const char *safetensors_dtype_name(enum dtype dtype)
@@ -85,7 +82,7 @@ static bool read_extent(struct header *header, const json_t *info, struct extent
     if (extent->end > size - header->data_start)
         return fail(err, ERR_CORRUPT, "it ends at byte %zu of %zu: " CUT_SHORT,
                     header->data_start + extent->end, size);
-    return extent->begin == extent->end || ARRAY_PUSH(&header->extents, err, *extent);
+    return extents_add(&header->extents, *extent, err);
 }
 
 static const struct tensor *build_tensor(const struct header *header, enum dtype dtype,
@@ -143,24 +140,6 @@ static bool read_member(void *context, const json_t *key, struct json_reader *re
     return ok;
 }
 
-static int compare_extents(const void *a, const void *b)
-{
-    const uint64_t left = ((const struct extent *)a)->begin, right = ((const struct extent *)b)->begin;
-    return (left > right) - (left < right);
-}
-
-static bool refuse_overlaps(struct header *header, struct error *err)
-{
-    struct extent *extents = header->extents.items;
-    if (extents)
-        qsort(extents, header->extents.count, sizeof *extents, compare_extents);
-    for (size_t i = 1; i < header->extents.count; i++)
-        if (extents[i].begin < extents[i - 1].end)
-            return fail(err, ERR_CORRUPT, "two tensors overlap at data offset %zu; the header is damaged",
-                        extents[i].begin);
-    return true;
-}
-
 static bool scan_safetensors(struct scan *scan, struct error *err)
 {
     const struct mapping *map = &scan->source->map;
@@ -174,8 +153,8 @@ static bool scan_safetensors(struct scan *scan, struct error *err)
     struct json_reader reader = {(const char *)map->data + LENGTH_BYTES, length, 0};
     struct header header = {.scan = scan, .data_start = LENGTH_BYTES + length};
     const bool ok = read_json_members(&reader, read_member, &header, err) && read_json_end(&reader, err) &&
-                    refuse_overlaps(&header, err);
-    free(header.extents.items);
+                    extents_refuse_overlaps(&header.extents, err);
+    free(header.extents.list.items);
     return ok;
 }
 
