@@ -10,6 +10,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "source/restart.h"
 
 enum { SPARE_DESCRIPTORS = 128, FINGERPRINT_BYTES = 4096 };
 
@@ -56,6 +57,8 @@ static bool open_and_map(struct source *source, struct error *err)
 
 static void close_source(struct source *source)
 {
+    restart_forget(source);
+    free(source->archives.items);
     mapping_close(&source->map);
     if (source->fd >= 0)
         close(source->fd);

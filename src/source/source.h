@@ -10,6 +10,10 @@
 /* Below Linux's default limit of 65,530 mappings a process. */
 enum { MAX_SOURCES = 60000 };
 
+struct source_range {
+    uint64_t offset, size;
+};
+
 struct source {
     const char *path; /* as it was opened: messages name it so, and its neighbours are found from it */
     const char *name; /* the last part of that */
@@ -17,6 +21,7 @@ struct source {
     struct stat opened;
     int fd; /* -1 once descriptors run short */
     atomic_bool changed;
+    ARRAY_OF(struct source_range) archives; /* the zip archives that were opened in it */
 };
 
 struct sources {

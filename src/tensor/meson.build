@@ -8,4 +8,5 @@ core_sources += files(
   'shape.c',
   'stored.c',
   'strided.c',
+  'zipped.c',
 )
