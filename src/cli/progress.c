@@ -38,7 +38,9 @@ void progress_add(struct progress *progress, uint64_t bytes)
 {
     if (!progress->visible)
         return;
-    const uint64_t done = min_u64(progress->done_bytes += bytes, progress->total_bytes), now = now_ms();
+    const uint64_t done =
+        min_u64(atomic_fetch_add(&progress->done_bytes, bytes) + bytes, progress->total_bytes);
+    const uint64_t now = now_ms();
     uint64_t due = progress->next_draw_ms;
     if (done && now >= due &&
         atomic_compare_exchange_strong(&progress->next_draw_ms, &due, now + DRAW_EVERY_MS))
