@@ -62,7 +62,7 @@ static bool needs_quotes(const char *token, size_t length)
     return (errno == ERANGE && !*end) || !strcmp(word, "NaN") || !strcmp(word + (*word == '-'), "Infinity");
 }
 
-static size_t token_length(const char *text, size_t left)
+size_t json_token_length(const char *text, size_t left)
 {
     size_t length = 1;
     if (*text == '"') {
@@ -85,7 +85,7 @@ char *strict_json_text(const char *text, size_t *length, struct error *err)
     if (*length >= 3 && memcmp(text, "\xEF\xBB\xBF", 3) == 0)
         text += 3;
     for (size_t size; text < end; text += size) {
-        size = token_length(text, end - text);
+        size = json_token_length(text, end - text);
         const bool quote = size >= 3 && *text != '"' && needs_quotes(text, size);
         out = mempcpy(mempcpy(mempcpy(out, "\"", quote), text, size), "\"", quote);
     }

@@ -15,6 +15,9 @@ json_t *parse_json(const char *text, size_t length, size_t flags, struct error *
 /* The text that parse_json() gives to jansson, for free(). */
 char *strict_json_text(const char *text, size_t *length, struct error *err);
 
+/* Of the string, word or single byte that `text` starts with. `left` is not zero. */
+size_t json_token_length(const char *text, size_t left);
+
 /* Walks strict JSON that is too large to hold as one tree. */
 struct json_reader {
     const char *text;

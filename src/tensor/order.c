@@ -63,3 +63,26 @@ struct entry *order_find(const struct order *order, const struct catalog *catalo
     }
     return NULL;
 }
+
+/* The number of names that sort before `prefix`, and with `inclusive` those that start with it too. */
+static size_t names_before(const struct catalog *catalog, const char *prefix, size_t length, bool inclusive)
+{
+    size_t low = 0, high = catalog->by_name.count;
+    while (low < high) {
+        const size_t middle = (low + high) / 2;
+        struct entry start = catalog->entries.items[catalog->by_name.indices[middle]];
+        start.name_length = min_u64(start.name_length, length);
+        if (compare_key(&start, BY_NAME, prefix, length) < inclusive)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+struct order order_names_from(const struct catalog *catalog, const char *prefix, size_t length)
+{
+    const size_t first = names_before(catalog, prefix, length, false);
+    return (struct order){catalog->by_name.indices + first,
+                          names_before(catalog, prefix, length, true) - first};
+}

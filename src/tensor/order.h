@@ -11,3 +11,6 @@ bool order_sort(struct order *order, const struct catalog *catalog, enum order_k
 /* The first entry with that key and one of `flags`, or NULL. */
 struct entry *order_find(const struct order *order, const struct catalog *catalog, enum order_key key,
                          const char *text, size_t length, unsigned flags);
+
+/* The part of the catalog's order by name whose names start with `prefix`. It owns no memory. */
+struct order order_names_from(const struct catalog *catalog, const char *prefix, size_t length);
