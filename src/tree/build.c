@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "tree/tree.h"
 #include "views/index.h"
+#include "views/models/gguf_files.h"
 #include "views/models/safetensors_model.h"
 
 /* The child of that name, added if need be; zero on failure. */
@@ -78,7 +79,7 @@ static bool add_contents(struct tree *tree, const struct tree_options *options, 
                 ? add_tensor_set(tree, "fused/", &checkpoint->fused, err)
                 : documents_add_absence(documents, "fused", "no linear layers here share an input", err)) &&
            add_tensor_set(tree, "transposed/", &checkpoint->transposed, err) &&
-           add_safetensors_models(documents, checkpoint, err);
+           add_gguf_models(documents, checkpoint, err) && add_safetensors_models(documents, checkpoint, err);
 }
 
 static bool place_documents(struct tree *tree, struct error *err)

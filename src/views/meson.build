@@ -4,6 +4,8 @@ core_sources += files(
   'index_json.c',
   'index_text.c',
   'models/config.c',
+  'models/gguf_files.c',
+  'models/gguf_mix.c',
   'models/overflow.c',
   'models/safetensors_file.c',
   'models/safetensors_model.c',

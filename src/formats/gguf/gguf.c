@@ -5,6 +5,9 @@
 #include "formats/gguf/ollama.h"
 #include "formats/gguf/tensors.h"
 
+#define PART_COUNT_KEY "split.count"
+#define PART_INDEX_KEY "split.no"
+#define TENSOR_COUNT_KEY "split.tensors.count"
 #define DIGITS "0123456789"
 
 /* A file's place in its model. One that is not split is part 0 of 1. */
@@ -19,10 +22,16 @@ struct parts {
     struct split split; /* of the known part */
 };
 
+bool gguf_is_split_key(struct gguf_text name)
+{
+    return gguf_text_is(name, PART_COUNT_KEY) || gguf_text_is(name, PART_INDEX_KEY) ||
+           gguf_text_is(name, TENSOR_COUNT_KEY);
+}
+
 static struct split split_of(const struct gguf_header *header)
 {
-    const uint64_t count = gguf_count(header, "split.count", 0);
-    return count > 1 ? (struct split){gguf_count(header, "split.no", 0), count} : (struct split){0, 1};
+    const uint64_t count = gguf_count(header, PART_COUNT_KEY, 0);
+    return count > 1 ? (struct split){gguf_count(header, PART_INDEX_KEY, 0), count} : (struct split){0, 1};
 }
 
 /* Errors name the file that the user did; a fault in another needs its name too. */
@@ -100,7 +109,7 @@ static bool scan_part(struct scan *scan, struct source *source, struct split spl
     const bool ok = gguf_read_header(&header, source, split.index == 0 ? scan->metadata : NULL, err) &&
                     check_place(&header, split, err) && gguf_scan_tensors(scan, &header, err);
     if (ok && split.index == 0 && split.count > 1)
-        *declared = gguf_count(&header, "split.tensors.count", *declared);
+        *declared = gguf_count(&header, TENSOR_COUNT_KEY, *declared);
     gguf_free_header(&header);
     return source_check(source, err) && (ok || fail_in(source, scan->source, err));
 }
@@ -132,6 +141,11 @@ static bool probe_gguf(const uint8_t *head, size_t length)
 {
     return (length && memcmp(head, GGUF_MAGIC, min_u64(length, GGUF_MAGIC_BYTES)) == 0) ||
            is_ollama_manifest(head, length);
+}
+
+bool gguf_can_read(const struct source *source)
+{
+    return probe_gguf(source->map.data, min_u64(source->map.size, PROBE_BYTES));
 }
 
 const struct format gguf_format = {"gguf", PREFER_GGUF, OPENS_OWN_PARTS, probe_gguf, scan_gguf};
