@@ -8,7 +8,7 @@ enum exit_status { EXIT_DONE, EXIT_FOUND, EXIT_FAILED };
 typedef enum exit_status command_fn(const struct tree *tree, const struct arguments *arguments,
                                     struct error *err);
 
-command_fn run_ls, run_cat;
+command_fn run_ls, run_cat, run_export;
 
 static inline enum exit_status done_if(bool ok)
 {

@@ -20,19 +20,23 @@ static bool write_all(int fd, struct iovec *vectors, size_t count)
     return true;
 }
 
+atomic_int copy_interruption;
+
 bool copy_file(struct file file, int fd, const char *destination, struct progress *progress,
                struct error *err)
 {
-    static _Alignas(64) uint8_t buffer[MAX_READ_BYTES];
+    uint8_t *buffer = malloc(min_u64(file.size, MAX_READ_BYTES) + 1);
     struct stream stream = stream_of(file);
     stream.always_ahead = true;
-    bool ok = true;
-    for (uint64_t offset = 0; ok && offset < file.size; offset += sizeof buffer) {
+    bool ok = buffer || fail_memory(err);
+    for (uint64_t offset = 0; ok && offset < file.size; offset += MAX_READ_BYTES) {
         struct pieces pieces;
-        ok = stream_read(&stream, offset, sizeof buffer, buffer, &pieces, err) &&
-             (write_all(fd, pieces.vectors, pieces.count) || fail_errno(err, "%s", destination));
+        ok = stream_read(&stream, offset, MAX_READ_BYTES, buffer, &pieces, err) &&
+             (write_all(fd, pieces.vectors, pieces.count) || fail_errno(err, "%s", destination)) &&
+             (!copy_interruption || fail(err, ERR_IO, "%s: interrupted", destination));
         pieces_release(&pieces);
-        progress_add(progress, min_u64(sizeof buffer, file.size - offset));
+        progress_add(progress, min_u64(MAX_READ_BYTES, file.size - offset));
     }
+    free(buffer);
     return ok;
 }

@@ -26,6 +26,8 @@ static const struct command commands[] = {
      FLAG_FOREGROUND},
     {"ls", "ls CHECKPOINT [--json]", "list the tensors", run_ls, 1, 1, FLAG_JSON},
     {"cat", "cat CHECKPOINT PATH...", "print files of the tree, without a mount", run_cat, 2, SIZE_MAX, 0},
+    {"export", "export CHECKPOINT PATH DEST [--force]",
+     "copy a file or folder of the tree; --force overwrites", run_export, 3, 3, FLAG_FORCE},
 };
 
 static void print_help(void)

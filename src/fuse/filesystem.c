@@ -20,13 +20,10 @@ void filesystem_init(struct filesystem *fs, const struct tree *tree, const struc
 {
     const struct sources *sources = &tree->checkpoint->sources;
     const struct stat *first = &sources->list.items[0]->opened;
-    mode_t readable = S_IRUSR | S_IRGRP | S_IROTH;
+    const mode_t readable = sources_readable(sources);
     struct timespec newest = first->st_mtim;
     for (size_t i = 0; i < sources->list.count; i++) {
         const struct stat *source = &sources->list.items[i]->opened;
-        /* Another group's permission says nothing of ours, who may read that source only as others may. */
-        const mode_t group = source->st_gid == first->st_gid || source->st_mode & S_IROTH ? S_IRGRP : 0;
-        readable &= source->st_mode & (S_IRUSR | group | S_IROTH);
         newest = is_later(source->st_mtim, newest) ? source->st_mtim : newest;
     }
     *fs = (struct filesystem){tree, options->cache, .can_map_direct = false};
