@@ -10,6 +10,7 @@ subdir('source')
 subdir('tensor')
 subdir('formats')
 subdir('checkpoint')
+subdir('analysis')
 subdir('views')
 subdir('tree')
 

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <getopt.h>
+#include <math.h>
 
 #include "base/pool.h"
 #include "base/text.h"
@@ -15,6 +16,10 @@ static const struct option long_options[] = {
     {"foreground", no_argument, NULL, FLAG_BASE + FLAG_FOREGROUND},
     {"json", no_argument, NULL, FLAG_BASE + FLAG_JSON},
     {"force", no_argument, NULL, FLAG_BASE + FLAG_FORCE},
+    {"atol", required_argument, NULL, FLAG_BASE + FLAG_ATOL},
+    {"rtol", required_argument, NULL, FLAG_BASE + FLAG_RTOL},
+    {"key-a", required_argument, NULL, FLAG_BASE + FLAG_KEY_A},
+    {"key-b", required_argument, NULL, FLAG_BASE + FLAG_KEY_B},
     {0},
 };
 
@@ -113,6 +118,26 @@ static bool apply_options(struct arguments *arguments, char *list, struct error 
     return true;
 }
 
+static bool parse_tolerance(const char *text, double *out, struct error *err)
+{
+    char *end;
+    *out = strtod(text, &end);
+    return (end > text && !*end && *out >= 0 && isfinite(*out)) ||
+           fail(err, ERR_USAGE, "it takes a number of zero or more, such as 1e-6");
+}
+
+static bool apply_long_flag(struct arguments *arguments, enum flag flag, struct error *err)
+{
+    bool ok = true;
+    if (flag & (FLAG_ATOL | FLAG_RTOL))
+        ok = parse_tolerance(
+            optarg, flag == FLAG_ATOL ? &arguments->tolerance.absolute : &arguments->tolerance.relative, err);
+    else if (flag & (FLAG_KEY_A | FLAG_KEY_B))
+        ok = require_text(optarg, flag == FLAG_KEY_A ? &arguments->key_a : &arguments->key_b, err);
+    arguments->flags |= flag;
+    return ok || fail_within(err, "--%s %s", flag_name(flag), optarg);
+}
+
 static bool apply_flag(struct arguments *arguments, int code, const char *word, struct error *err)
 {
     switch (code) {
@@ -124,7 +149,7 @@ static bool apply_flag(struct arguments *arguments, int code, const char *word, 
     case '?':
         return fail(err, ERR_USAGE, "unknown option %s; see 'ckptfs --help'",
                     optopt > 0 && optopt < FLAG_BASE ? (char[]){'-', (char)optopt, 0} : word);
-    default: arguments->flags |= code - FLAG_BASE; break;
+    default: return apply_long_flag(arguments, code - FLAG_BASE, err);
     }
     return true;
 }
@@ -141,6 +166,11 @@ bool parse_arguments(int argc, char **argv, struct arguments *out, struct error 
     out->operands = argv + optind;
     out->operand_count = argc - optind;
     out->mount.foreground = out->flags & FLAG_FOREGROUND;
+    out->second_checkpoint = out->checkpoint;
+    if (out->key_a)
+        out->checkpoint.key = out->key_a;
+    if (out->key_b)
+        out->second_checkpoint.key = out->key_b;
     return true;
 }
 

@@ -9,6 +9,10 @@ enum flag {
     FLAG_FOREGROUND = 1 << 0,
     FLAG_JSON = 1 << 1,
     FLAG_FORCE = 1 << 2,
+    FLAG_ATOL = 1 << 3,
+    FLAG_RTOL = 1 << 4,
+    FLAG_KEY_A = 1 << 5,
+    FLAG_KEY_B = 1 << 6,
 };
 
 struct arguments {
@@ -17,7 +21,9 @@ struct arguments {
     unsigned flags;
     bool help, version;
     enum simd_level simd_cap;
-    struct checkpoint_options checkpoint;
+    struct checkpoint_options checkpoint, second_checkpoint;
+    const char *key_a, *key_b; /* in place of key=, for one side of a diff */
+    struct tolerance tolerance;
     ARRAY_OF(const char *) recipes;
     struct mount_options mount;
 };

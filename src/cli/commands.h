@@ -8,7 +8,7 @@ enum exit_status { EXIT_DONE, EXIT_FOUND, EXIT_FAILED };
 typedef enum exit_status command_fn(const struct tree *tree, const struct arguments *arguments,
                                     struct error *err);
 
-command_fn run_ls, run_cat, run_export;
+command_fn run_ls, run_cat, run_export, run_check, run_diff;
 
 static inline enum exit_status done_if(bool ok)
 {

@@ -28,6 +28,11 @@ static const struct command commands[] = {
     {"cat", "cat CHECKPOINT PATH...", "print files of the tree, without a mount", run_cat, 2, SIZE_MAX, 0},
     {"export", "export CHECKPOINT PATH DEST [--force]",
      "copy a file or folder of the tree; --force overwrites", run_export, 3, 3, FLAG_FORCE},
+    {"check", "check CHECKPOINT [--json]", "read everything; report NaN, Inf and damage", run_check, 1, 1,
+     FLAG_JSON},
+    {"diff", "diff A B [--json] [--atol X] [--rtol X] [--key-a NAME] [--key-b NAME]",
+     "compare tensor by tensor; equal means |B - A| <= atol + rtol * |A|", run_diff, 2, 2,
+     FLAG_JSON | FLAG_ATOL | FLAG_RTOL | FLAG_KEY_A | FLAG_KEY_B},
 };
 
 static void print_help(void)

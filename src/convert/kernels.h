@@ -4,6 +4,7 @@
 #include <stddef.h>
 
 #include "convert/dtype.h"
+#include "convert/measures.h"
 
 enum simd_level { SIMD_PORTABLE, SIMD_NEON, SIMD_AVX2, SIMD_AVX512, SIMD_LEVELS };
 
@@ -23,6 +24,7 @@ struct kernels {
                       size_t columns, size_t elem_size);
     /* Reverses each word of 2, 4 or 8 bytes in place. */
     void (*swap_bytes)(uint8_t *data, size_t words, size_t word_size);
+    struct measures measure_f32, measure_f64;
 };
 
 /* Filled by kernels_select(), before any thread starts. */

@@ -1,6 +1,8 @@
 core_sources += files(
+  'decimal.c',
   'documents.c',
   'file.c',
+  'image.c',
   'index_json.c',
   'index_text.c',
   'models/config.c',
@@ -10,7 +12,13 @@ core_sources += files(
   'models/safetensors_file.c',
   'models/safetensors_model.c',
   'models/side_files.c',
+  'npy.c',
+  'png.c',
   'segments.c',
+  'stats.c',
   'stream.c',
+  'summary.c',
+  'table.c',
+  'text.c',
   'view.c',
 )

@@ -1,5 +1,7 @@
 #include "views/view.h"
 
+#include "views/tensor_views.h"
+
 static bool open_stored(const struct view *view, const struct entry *entry, struct file *out,
                         struct error *err)
 {
@@ -35,6 +37,10 @@ const struct view views[] = {
     {"packed/q6_k", "", open_converted, DT_Q6_K, IN_VIEWS},
     {"packed/iq4_nl", "", open_converted, DT_IQ4_NL, IN_VIEWS},
     {"packed/iq4_xs", "", open_converted, DT_IQ4_XS, IN_VIEWS},
+    {"npy", ".npy", open_npy, .shows = IN_VIEWS},
+    {"text", ".csv", open_text, DT_F64, IN_VIEWS},
+    {"stats", ".json", open_stats, DT_F64, IN_VIEWS},
+    {"images", ".png", open_image, DT_F64, IN_VIEWS},
 };
 
 const size_t view_count = COUNT_OF(views);

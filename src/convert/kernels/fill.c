@@ -17,4 +17,5 @@ KERNEL_FAMILY(level)
     FILL(encode_legacy);
     FILL(encode_scaled);
     FILL(layout);
+    FILL(measures);
 }

@@ -10,4 +10,5 @@ kernel_sources = files(
   'encode_scaled.c',
   'fill.c',
   'layout.c',
+  'measures.c',
 )

@@ -1,0 +1,8 @@
+core_sources += files(
+  'audit.c',
+  'compare.c',
+  'diff.c',
+  'extremes.c',
+  'statistics.c',
+  'sweep.c',
+)

@@ -1,0 +1,266 @@
+/* Counts, sums and histograms of f32 and f64 values. measures.h says what each gives. */
+#include <math.h>
+
+#include "convert/simd/simd.h"
+
+/* One register of f64. Element i always goes to partial sum i % SUMS, however many registers those take. */
+enum { WIDE_LANES = LANES / 2, SUMS = 16, SUM_VECTORS = SUMS / WIDE_LANES };
+typedef double vf64 __attribute__((vector_size(sizeof(vf32))));
+typedef int64_t vi64 __attribute__((vector_size(sizeof(vf32))));
+
+INLINE vf64 select_f64(vi64 mask, vf64 yes, vf64 no)
+{
+    return (vf64)((mask & (vi64)yes) | (~mask & (vi64)no));
+}
+
+INLINE vf64 min_f64(vf64 a, vf64 b)
+{
+    return select_f64((vi64)(a < b), a, b);
+}
+
+INLINE vf64 max_f64(vf64 a, vf64 b)
+{
+    return select_f64((vi64)(a > b), a, b);
+}
+
+INLINE vf64 abs_f64(vf64 values)
+{
+    return (vf64)((vi64)values & INT64_MAX);
+}
+
+INLINE double value_at(const uint8_t *values, size_t index, size_t size)
+{
+    return size == sizeof(double) ? get_f64(values + index * size) : get_f32(values + index * size);
+}
+
+INLINE vf64 load_wide(const uint8_t *values, size_t index, size_t size)
+{
+    vf64 wide;
+    UNROLL
+    for (size_t lane = 0; lane < WIDE_LANES; lane++)
+        wide[lane] = value_at(values, index + lane, size);
+    return wide;
+}
+
+INLINE double add_up(const vf64 *sums)
+{
+    double total = 0;
+    UNROLL
+    for (size_t i = 0; i < SUMS; i++)
+        total += sums[i / WIDE_LANES][i % WIDE_LANES];
+    return total;
+}
+
+/* Nearly all values are small, so the first try leaves out what only large ones need. The tail is padded with
+ * NaN, which counts as nothing else. */
+#define DEFINE_CENSUS(type, vector, mask)                                                           \
+    struct tally_##type {                                                                           \
+        mask nan, inf, zeros, large;                                                                \
+        vector min, max;                                                                            \
+    };                                                                                              \
+    INLINE void tally_##type(struct tally_##type *tally, vector values, bool with_large)            \
+    {                                                                                               \
+        tally->nan -= (mask)(values != values);                                                     \
+        tally->zeros -= (mask)(values == 0);                                                        \
+        if (with_large) {                                                                           \
+            const mask inf = (mask)(abs_##type(values) == INFINITY);                                \
+            tally->inf -= inf;                                                                      \
+            tally->large -= (mask)(abs_##type(values) >= F16_OVERFLOW);                             \
+            values = (vector)((mask)values | inf);                                                  \
+        }                                                                                           \
+        tally->min = min_##type(values, tally->min);                                                \
+        tally->max = max_##type(values, tally->max);                                                \
+    }                                                                                               \
+    INLINE struct census try_census_##type(const uint8_t *values, size_t count, bool with_large)    \
+    {                                                                                               \
+        struct tally_##type tally = {.min = (vector){0} + INFINITY, .max = (vector){0} - INFINITY}; \
+        const size_t size = sizeof tally.min[0], lanes = sizeof(vector) / size;                     \
+        for (; count >= lanes; count -= lanes, values += sizeof(vector))                            \
+            tally_##type(&tally, (vector)load_i32(values), with_large);                             \
+        vector tail = (vector){0} + NAN;                                                            \
+        memcpy(&tail, values, count *size);                                                         \
+        tally_##type(&tally, tail, with_large);                                                     \
+        const struct tally_##type all = tally;                                                      \
+        struct census census = {.nan = count - lanes, .min = INFINITY, .max = -INFINITY};           \
+        UNROLL                                                                                      \
+        for (size_t i = 0; i < lanes; i++) {                                                        \
+            census.nan += all.nan[i];                                                               \
+            census.inf += all.inf[i];                                                               \
+            census.zeros += all.zeros[i];                                                           \
+            census.f16_overflow += all.large[i] - all.inf[i];                                       \
+            census.min = all.min[i] < census.min ? all.min[i] : census.min;                         \
+            census.max = all.max[i] > census.max ? all.max[i] : census.max;                         \
+        }                                                                                           \
+        return census;                                                                              \
+    }                                                                                               \
+    static struct census census_##type(const uint8_t *values, size_t count)                         \
+    {                                                                                               \
+        struct census census = try_census_##type(values, count, false);                             \
+        if (census.min <= -F16_OVERFLOW || census.max >= F16_OVERFLOW)                              \
+            census = try_census_##type(values, count, true);                                        \
+        /* Which zero wins depends on the lanes. Adding 0 turns -0 into 0. */                       \
+        census.min += 0.0;                                                                          \
+        census.max += 0.0;                                                                          \
+        return census;                                                                              \
+    }
+DEFINE_CENSUS(f32, vf32, vi32)
+DEFINE_CENSUS(f64, vf64, vi64)
+
+INLINE struct deviations deviations(const uint8_t *values, size_t count, double center, double scale,
+                                    size_t size)
+{
+    vf64 sums[SUM_VECTORS] = {0}, squares[SUM_VECTORS] = {0};
+    size_t done = 0;
+    for (; done + SUMS <= count; done += SUMS) {
+        UNROLL
+        for (size_t i = 0; i < SUM_VECTORS; i++) {
+            const vf64 deviation = load_wide(values, done + i * WIDE_LANES, size) * scale - center * scale;
+            sums[i] += deviation;
+            squares[i] += deviation * deviation;
+        }
+    }
+    struct deviations total = {add_up(sums), add_up(squares)};
+    for (; done < count; done++) {
+        const double deviation = value_at(values, done, size) * scale - center * scale;
+        total.sum += deviation;
+        total.squares += deviation * deviation;
+    }
+    return total;
+}
+
+struct distance_sums {
+    vf64 error_squares[SUM_VECTORS], a_squares[SUM_VECTORS], largest;
+    vi64 changed;
+};
+
+INLINE void add_distances(struct distance_sums *sums, const uint8_t *a, const uint8_t *b,
+                          struct tolerance tolerance, size_t size)
+{
+    vf64 largest = {0};
+    UNROLL
+    for (size_t i = 0; i < SUM_VECTORS; i++) {
+        const vf64 from = load_wide(a, i * WIDE_LANES, size);
+        const vf64 error = abs_f64(load_wide(b, i * WIDE_LANES, size) - from);
+        sums->changed -= (vi64)(error > tolerance.absolute + tolerance.relative * abs_f64(from));
+        sums->error_squares[i] += error * error;
+        sums->a_squares[i] += from * from;
+        largest = i ? max_f64(error, largest) : error;
+    }
+    sums->largest = max_f64(largest, sums->largest);
+}
+
+INLINE struct distance distance(const uint8_t *a, const uint8_t *b, size_t count, struct tolerance tolerance,
+                                size_t size)
+{
+    struct distance_sums sums = {0};
+    for (; count >= SUMS; count -= SUMS, a += SUMS * size, b += SUMS * size)
+        add_distances(&sums, a, b, tolerance, size);
+    if (count) {
+        uint8_t tails[2][SUMS * sizeof(double)] = {0};
+        add_distances(&sums, memcpy(tails[0], a, count * size), memcpy(tails[1], b, count * size), tolerance,
+                      size);
+    }
+    struct distance total = {.error_squares = add_up(sums.error_squares),
+                             .a_squares = add_up(sums.a_squares)};
+    UNROLL
+    for (size_t i = 0; i < WIDE_LANES; i++) {
+        total.changed += sums.changed[i];
+        total.largest = sums.largest[i] > total.largest ? sums.largest[i] : total.largest;
+    }
+    return total;
+}
+
+INLINE void histogram_one_by_one(const uint8_t *values, size_t count, const double *edges, uint64_t *bins,
+                                 size_t size)
+{
+    for (size_t i = 0; i < count; i++) {
+        const double value = value_at(values, i, size);
+        size_t bin = 0;
+        UNROLL
+        for (size_t step = HISTOGRAM_BINS / 2; step; step /= 2)
+            bin += step & -(size_t)(value >= edges[bin + step]);
+        bins[bin]++;
+    }
+}
+
+/* A binary search in each lane. Row r holds the edges that step r may ask for, rounded up to f32. */
+enum { SEARCH_STEPS = 5 };
+struct search_tree {
+    float rows[SEARCH_STEPS][HISTOGRAM_BINS / 2];
+};
+
+static struct search_tree plant_tree(const double *edges)
+{
+    struct search_tree tree = {0};
+    for (size_t row = 0; row < SEARCH_STEPS; row++) {
+        for (size_t i = 0; i < (size_t)1 << row; i++) {
+            const double edge = edges[(2 * i + 1) << (SEARCH_STEPS - 1 - row)];
+            const float nearest = (float)edge;
+            tree.rows[row][i] = nearest < edge ? nextafterf(nearest, INFINITY) : nearest;
+        }
+    }
+    return tree;
+}
+
+INLINE vu32 find_bins(const struct search_tree *tree, vf32 values)
+{
+    vi32 bins = -(values >= tree->rows[0][0]);
+    UNROLL
+    for (size_t row = 1; row < SEARCH_STEPS; row++)
+        bins = bins + bins - (values >= lookup16(tree->rows[row], bins));
+    return (vu32)bins;
+}
+
+/* Each lane counts in 32 nibbles, which are emptied before they can pass 15. */
+static void histogram_f32(const uint8_t *values, size_t count, const double *edges, uint64_t *bins)
+{
+    const struct search_tree tree = plant_tree(edges);
+    vu32 totals[HISTOGRAM_BINS] = {0};
+    while (count >= LANES) {
+        vu32 nibbles[4] = {0};
+        for (int n = 0; n < 15 && count >= LANES; n++, count -= LANES, values += sizeof(vf32)) {
+            const vu32 bits = (vu32)splat_i32(1) << find_bins(&tree, load_f32(values));
+            UNROLL
+            for (int i = 0; i < 4; i++)
+                nibbles[i] += bits >> i & 0x11111111;
+        }
+        UNROLL
+        for (int nibble = 0; nibble < 8; nibble++) {
+            UNROLL
+            for (int i = 0; i < 4; i++)
+                totals[4 * nibble + i] += nibbles[i] >> 4 * nibble & 15;
+        }
+    }
+    for (size_t bin = 0; bin < HISTOGRAM_BINS; bin++) {
+        uint32_t total = 0;
+        for (size_t lane = 0; lane < LANES; lane++)
+            total += totals[bin][lane];
+        bins[bin] += total;
+    }
+    histogram_one_by_one(values, count, edges, bins, sizeof(float));
+}
+
+static void histogram_f64(const uint8_t *values, size_t count, const double *edges, uint64_t *bins)
+{
+    histogram_one_by_one(values, count, edges, bins, sizeof(double));
+}
+
+#define DEFINE_SUMS(type, size)                                                                    \
+    static struct deviations deviations_##type(const uint8_t *values, size_t count, double center, \
+                                               double scale)                                       \
+    {                                                                                              \
+        return deviations(values, count, center, scale, size);                                     \
+    }                                                                                              \
+    static struct distance distance_##type(const uint8_t *a, const uint8_t *b, size_t count,       \
+                                           struct tolerance tolerance)                             \
+    {                                                                                              \
+        return distance(a, b, count, tolerance, size);                                             \
+    }
+DEFINE_SUMS(f32, sizeof(float))
+DEFINE_SUMS(f64, sizeof(double))
+
+KERNEL_FAMILY(measures)
+{
+    k->measure_f32 = (struct measures){census_f32, deviations_f32, histogram_f32, distance_f32};
+    k->measure_f64 = (struct measures){census_f64, deviations_f64, histogram_f64, distance_f64};
+}

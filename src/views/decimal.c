@@ -1,0 +1,139 @@
+#include "views/decimal.h"
+
+#include <math.h>
+#include <pthread.h>
+
+#include "base/bytes.h"
+
+typedef unsigned __int128 uint128;
+
+/* Enough to bring any f64, from 5e-324 to 2e308, to 17 digits. */
+enum { MAX_POWER = 341, POWER_BITS = 124 };
+
+/* 10^n as mantissa * 2^exponent. Exact from 10^0 to 10^53, which is where ties can be; the rest are off by
+ * less than 2^-114, and reading a value back needs only 2^-58. */
+static struct power {
+    uint128 mantissa; /* of POWER_BITS bits */
+    int exponent;
+} powers[2 * MAX_POWER + 1];
+
+static struct power normalised(uint128 mantissa, int exponent)
+{
+    for (; mantissa >> POWER_BITS; mantissa >>= 1)
+        exponent++;
+    return (struct power){mantissa, exponent};
+}
+
+static void fill_powers(void)
+{
+    struct power *one = &powers[MAX_POWER];
+    *one = (struct power){(uint128)1 << (POWER_BITS - 1), 1 - POWER_BITS};
+    for (int n = 0; n < MAX_POWER; n++) {
+        one[n + 1] = normalised(one[n].mantissa * 10, one[n].exponent);
+        one[-n - 1] = normalised((one[-n].mantissa << 4) / 10, one[-n].exponent - 4);
+    }
+}
+
+/* mantissa * 2^exponent * 10^n, which is below 2^58, rounded to nearest even. */
+static inline uint64_t scale(uint64_t mantissa, int exponent, int n)
+{
+    const struct power *power = &powers[MAX_POWER + n];
+    const uint128 low = (uint128)mantissa * (uint64_t)power->mantissa;
+    const uint128 product = (uint128)mantissa * (uint64_t)(power->mantissa >> 64) + (low >> 64);
+    const uint64_t high = product >> 64;
+    const int shift = -(exponent + power->exponent) - 128;
+    const uint64_t rounds_tie_up = (high >> shift & 1) | (((uint64_t)product | (uint64_t)low) != 0);
+    return (high + ((uint64_t)1 << (shift - 1)) - 1 + rounds_tie_up) >> shift;
+}
+
+struct decimal {
+    uint64_t digits;
+    int exponent; /* of the first digit */
+};
+
+/* A finite magnitude as `count` digits. `limit` is 10^count. */
+static inline struct decimal to_decimal(double value, int count, uint64_t limit)
+{
+    const uint64_t bits = get_u64(&value), biased = bits >> 52 & 0x7FF;
+    uint64_t mantissa = (bits & (((uint64_t)1 << 52) - 1)) | (uint64_t)(biased != 0) << 52;
+    if (mantissa == 0)
+        return (struct decimal){0, 0};
+    const int spare = __builtin_clzll(mantissa), exponent = (int)max_u64(biased, 1) - 1075 - spare;
+    mantissa <<= spare;
+    /* 78913 / 2^18 is log10(2), so this is the decimal exponent or one less. */
+    const int guess = (exponent + 63) * 78913 >> 18;
+    const uint64_t if_right = scale(mantissa, exponent, count - 1 - guess),
+                   if_low = scale(mantissa, exponent, count - 2 - guess);
+    /* Masks, because no branch predictor can learn this. */
+    const uint64_t low = if_right >= limit;
+    return (struct decimal){(if_low & -low) | (if_right & (low - 1)), guess + (int)low};
+}
+
+/* Splits a number below 10^8 into halves, quarters and digits, each step in all fields of one word. */
+static inline void put_eight_digits(char *out, uint32_t number)
+{
+    const uint64_t halves = number / 10000 | (uint64_t)(number % 10000) << 32;
+    const uint64_t hundreds = (halves * 10486 >> 20) & 0x0000007F0000007F;
+    const uint64_t quarters = hundreds | (halves - 100 * hundreds) << 16;
+    const uint64_t tens = (quarters * 103 >> 10) & 0x000F000F000F000F;
+    put_u64(out, tens | (quarters - 10 * tens) << 8 | 0x3030303030303030);
+}
+
+static void format_special(char *out, size_t width, double value)
+{
+    memset(out, ' ', width);
+    put_u32(out + width - 4, get_u32(isnan(value) ? " nan" : value < 0 ? "-inf" : " inf"));
+}
+
+static inline __attribute__((always_inline)) void format_float(char *out, double value, bool wide)
+{
+    const uint64_t e8 = 100000000, fraction = wide ? e8 * e8 : e8;
+    if (!isfinite(value)) {
+        format_special(out, wide ? F64_WIDTH : F32_WIDTH, value);
+        return;
+    }
+    const struct decimal decimal = to_decimal(value, wide ? 17 : 9, 10 * fraction);
+    *out++ = " -"[get_u64(&value) >> 63];
+    *out++ = (char)('0' + decimal.digits / fraction);
+    *out++ = '.';
+    if (wide) {
+        put_eight_digits(out, decimal.digits / e8 % e8);
+        out += 8;
+    }
+    put_eight_digits(out, decimal.digits % e8);
+    out += 8;
+    const unsigned exponent = __builtin_abs(decimal.exponent);
+    *out++ = 'e';
+    *out++ = "+-"[decimal.exponent < 0];
+    if (wide)
+        *out++ = (char)('0' + exponent / 100);
+    *out++ = (char)('0' + exponent / 10 % 10);
+    *out = (char)('0' + exponent % 10);
+}
+
+static pthread_once_t powers_once = PTHREAD_ONCE_INIT;
+
+void format_f32s(char *out, size_t pitch, const uint8_t *values, size_t count)
+{
+    pthread_once(&powers_once, fill_powers);
+    for (size_t i = 0; i < count; i++)
+        format_float(out + i * pitch, get_f32(values + i * sizeof(float)), false);
+}
+
+void format_f64s(char *out, size_t pitch, const uint8_t *values, size_t count)
+{
+    pthread_once(&powers_once, fill_powers);
+    for (size_t i = 0; i < count; i++)
+        format_float(out + i * pitch, get_f64(values + i * sizeof(double)), true);
+}
+
+void format_integer(char *out, size_t width, uint64_t magnitude, bool negative)
+{
+    char *start = out + width;
+    memset(out, ' ', width);
+    do
+        *--start = (char)('0' + magnitude % 10);
+    while (magnitude /= 10);
+    if (negative)
+        start[-1] = '-';
+}

@@ -1,0 +1,190 @@
+/* images/: a heat map. Blue is negative, white zero and red positive. */
+#include <math.h>
+#include <stdio.h>
+
+#include "analysis/extremes.h"
+#include "views/png.h"
+#include "views/summary.h"
+#include "views/tensor_views.h"
+
+enum { MAX_SIDE = 1024, ENLARGED_SIDE = 512, MIN_SIDE = 32, MAX_ZOOM = 64 };
+
+/* A shade is a magnitude: linear up to the scale's full colour, then darker until OUTLIER_RATIO times that.
+ */
+enum { FULL_SHADE = 100, OUTLIER_SHADE = 126, OUTLIER_RATIO = 8 };
+
+/* A pixel is twice its shade, plus one if it is negative, or else one of these. */
+enum { OUTLIER_PIXEL = 2 * OUTLIER_SHADE, INF_PIXEL = OUTLIER_PIXEL + 2, NAN_PIXEL };
+
+/* One pixel in a million is lost to the eye, so the few that matter get a ring. */
+enum { MAX_RINGS = 32, RING_INSIDE = 8, RING_OUTSIDE = 11 };
+
+struct layout {
+    struct grid grid;
+    size_t zoom_x, zoom_y, width, height;
+};
+
+static struct layout layout_of(const struct tensor *tensor)
+{
+    const struct grid grid = grid_of(tensor, MAX_SIDE);
+    const size_t columns = grid.columns.cells, rows = grid.rows.cells;
+    const size_t zoom = min_u64(ENLARGED_SIDE / max_u64(columns, rows), MAX_ZOOM);
+    const size_t zoom_x = max_u64(zoom, div_up(MIN_SIDE, columns)),
+                 zoom_y = max_u64(zoom, div_up(MIN_SIDE, rows));
+    return (struct layout){grid, zoom_x, zoom_y, columns * zoom_x, rows * zoom_y};
+}
+
+static void fill_palette(uint8_t palette[256][3])
+{
+    static const struct {
+        int shade;
+        uint8_t colours[2][3];
+    } stops[] = {
+        {0, {{255, 255, 255}, {255, 255, 255}}},
+        {FULL_SHADE / 2, {{246, 160, 125}, {135, 185, 225}}},
+        {FULL_SHADE, {{200, 35, 40}, {30, 100, 190}}},
+        {OUTLIER_SHADE, {{50, 0, 0}, {0, 0, 60}}},
+    };
+    size_t stop = 1;
+    for (int pixel = 0; pixel < INF_PIXEL; pixel++) {
+        stop += pixel / 2 > stops[stop].shade;
+        const int before = pixel / 2 - stops[stop - 1].shade, after = stops[stop].shade - pixel / 2;
+        const uint8_t *from = stops[stop - 1].colours[pixel % 2], *to = stops[stop].colours[pixel % 2];
+        for (size_t i = 0; i < 3; i++)
+            palette[pixel][i] = (from[i] * after + to[i] * before) / (before + after);
+    }
+    memcpy(palette[INF_PIXEL], (uint8_t[]){255, 0, 255}, 3);
+    memcpy(palette[NAN_PIXEL], (uint8_t[]){0, 200, 0}, 3);
+}
+
+/* Cells are counted by their first 16 bits, which places a quantile within a few percent. */
+enum { BUCKET_SHIFT = 16, BUCKETS = 1 << (32 - BUCKET_SHIFT) };
+
+static double quantile(const struct tensor *tensor, const uint32_t *buckets, size_t rank)
+{
+    uint32_t bucket = 0;
+    for (size_t seen = buckets[0]; seen <= rank; seen += buckets[bucket])
+        bucket++;
+    return extreme_value(tensor, bucket ? bucket << BUCKET_SHIFT : 1 << BUCKET_SHIFT);
+}
+
+/* The magnitude that gets the full colour: the 99th percentile of the cells that are finite and not zero,
+ * unless that is itself far out. */
+static bool choose_scale(const struct tensor *tensor, const extreme *cells, size_t count, double *out,
+                         struct error *err)
+{
+    uint32_t *buckets = allocate(BUCKETS, sizeof *buckets, err);
+    if (!buckets)
+        return false;
+    size_t counted = 0;
+    for (size_t i = 0; i < count; i++) {
+        const double value = extreme_value(tensor, cells[i]);
+        const bool counts = isfinite(value) && value != 0;
+        buckets[cells[i] >> BUCKET_SHIFT] += counts;
+        counted += counts;
+    }
+    *out = counted ? fmin(quantile(tensor, buckets, (counted - 1) * 99 / 100),
+                          OUTLIER_RATIO * quantile(tensor, buckets, (counted - 1) * 3 / 4))
+                   : 1;
+    free(buckets);
+    return true;
+}
+
+static uint8_t pixel_of(double value, double scale)
+{
+    if (!isfinite(value))
+        return isnan(value) ? NAN_PIXEL : INF_PIXEL;
+    const double ratio = fabs(value) / scale;
+    if (ratio >= OUTLIER_RATIO)
+        return OUTLIER_PIXEL + (value < 0);
+    const double beyond = (ratio - 1) / (OUTLIER_RATIO - 1) * (OUTLIER_SHADE - FULL_SHADE);
+    const int shade = (int)(ratio > 1 ? FULL_SHADE + beyond : ratio * FULL_SHADE + 0.5);
+    return 2 * shade + (value < 0);
+}
+
+static void paint_cells(struct picture *picture, const struct tensor *tensor, const struct layout *layout,
+                        const extreme *cells, double scale)
+{
+    uint8_t *out = picture->pixels;
+    for (size_t row = 0; row < layout->grid.rows.cells; row++) {
+        for (size_t column = 0; column < layout->grid.columns.cells; column++, out += layout->zoom_x)
+            memset(out, pixel_of(extreme_value(tensor, *cells++), scale), layout->zoom_x);
+        for (size_t copy = 1; copy < layout->zoom_y; copy++)
+            out = mempcpy(out, out - picture->width, picture->width);
+    }
+}
+
+struct spot {
+    ptrdiff_t x, y;
+};
+
+/* Never covers another pixel that matters. */
+static void draw_ring(struct picture *picture, struct spot center)
+{
+    const uint8_t colour = picture->pixels[center.y * picture->width + center.x];
+    for (int down = -RING_OUTSIDE; down <= RING_OUTSIDE; down++) {
+        for (int right = -RING_OUTSIDE; right <= RING_OUTSIDE; right++) {
+            const size_t x = center.x + right, y = center.y + down;
+            const int square = down * down + right * right;
+            if (square >= RING_INSIDE * RING_INSIDE && square < RING_OUTSIDE * RING_OUTSIDE &&
+                x < picture->width && y < picture->height &&
+                picture->pixels[y * picture->width + x] < OUTLIER_PIXEL)
+                picture->pixels[y * picture->width + x] = colour;
+        }
+    }
+}
+
+static void draw_rings(struct picture *picture, const struct layout *layout)
+{
+    enum { KINDS = NAN_PIXEL + 1 - OUTLIER_PIXEL };
+    struct spot spots[KINDS][MAX_RINGS];
+    size_t counts[KINDS] = {0};
+    for (size_t y = layout->zoom_y / 2; y < picture->height; y += layout->zoom_y) {
+        for (size_t x = layout->zoom_x / 2; x < picture->width; x += layout->zoom_x) {
+            const int kind = picture->pixels[y * picture->width + x] - OUTLIER_PIXEL;
+            if (kind >= 0 && counts[kind]++ < MAX_RINGS)
+                spots[kind][counts[kind] - 1] = (struct spot){(ptrdiff_t)x, (ptrdiff_t)y};
+        }
+    }
+    for (int kind = KINDS - 1; kind >= 0; kind--)
+        for (size_t i = 0; counts[kind] <= MAX_RINGS && i < counts[kind]; i++)
+            draw_ring(picture, spots[kind][i]);
+}
+
+static bool write_image(const struct tensor *tensor, uint8_t *out, size_t size, struct error *err)
+{
+    (void)size;
+    const struct layout layout = layout_of(tensor);
+    const struct grid *grid = &layout.grid;
+    struct picture picture = {layout.width, layout.height,
+                              .pixels = allocate(layout.width, layout.height, err)};
+    extreme *cells = picture.pixels ? find_extremes(tensor, grid, err) : NULL;
+    double scale;
+    const bool ok = cells && choose_scale(tensor, cells, grid->rows.cells * grid->columns.cells, &scale, err);
+    if (ok) {
+        fill_palette(picture.palette);
+        paint_cells(&picture, tensor, &layout, cells, scale);
+        if (min_u64(layout.zoom_x, layout.zoom_y) < RING_INSIDE)
+            draw_rings(&picture, &layout);
+        snprintf(picture.comment, sizeof picture.comment, "full colour at %.3g; %zu x %zu elements a cell",
+                 scale, grid->rows.elems_per_cell, grid->columns.elems_per_cell);
+        png_write(&picture, out);
+    }
+    free((void *)cells);
+    free(picture.pixels);
+    return ok;
+}
+
+static bool read_image(const struct file *file, uint64_t offset, size_t length, uint8_t *out,
+                       struct error *err)
+{
+    return read_summary(file, write_image, offset, length, out, err);
+}
+
+bool open_image(const struct view *view, const struct entry *entry, struct file *out, struct error *err)
+{
+    const struct layout layout = layout_of(entry->tensor);
+    *out = (struct file){
+        png_size(layout.width, layout.height), read_image, entry->tensor, view->dtype, true, entry->name};
+    return require_convertible(entry->tensor, view->dtype, err);
+}
