@@ -145,6 +145,8 @@ mode_t sources_readable(const struct sources *sources)
 {
     mode_t readable = S_IRUSR | S_IRGRP | S_IROTH;
     for (size_t i = 0; i < sources->list.count; i++) {
+        if (sources->list.items[i]->is_setting)
+            continue;
         const struct stat *source = &sources->list.items[i]->opened;
         /* If it has another group, the first one's may read it only as others may. */
         const bool same_group = source->st_gid == sources->list.items[0]->opened.st_gid;

@@ -21,6 +21,7 @@ struct source {
     struct stat opened;
     int fd; /* -1 once descriptors run short */
     atomic_bool changed;
+    bool is_setting; /* such as a recipe: its permissions say nothing of who may read the weights */
     ARRAY_OF(struct source_range) archives; /* the zip archives that were opened in it */
 };
 

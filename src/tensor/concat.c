@@ -76,8 +76,8 @@ static bool add_to_shape(struct shape *shape, const struct tensor *part, size_t 
     return true;
 }
 
-static bool join_shapes(const struct tensor *const *parts, size_t count, size_t axis, struct shape *shape,
-                        enum dtype *dtype, struct error *err)
+static bool join_shapes(const struct tensor *const *parts, size_t count, size_t axis, enum dtype mixed,
+                        struct shape *shape, enum dtype *dtype, struct error *err)
 {
     *shape = tensor_shape(parts[0]);
     *dtype = parts[0]->dtype;
@@ -88,7 +88,7 @@ static bool join_shapes(const struct tensor *const *parts, size_t count, size_t 
         if (!add_to_shape(shape, parts[i], axis, err))
             return false;
         if (parts[i]->dtype != *dtype || run_length(parts[i], axis) % dtypes[*dtype].block_elems)
-            *dtype = DT_F32;
+            *dtype = mixed;
     }
     for (size_t i = 0; i < count; i++)
         if (!can_convert(*dtype, parts[i]->dtype))
@@ -97,13 +97,13 @@ static bool join_shapes(const struct tensor *const *parts, size_t count, size_t 
     return true;
 }
 
-const struct tensor *tensor_concat(struct arena *arena, const struct tensor *const *parts, size_t count,
-                                   size_t axis, struct error *err)
+const struct tensor *tensor_concat_via(struct arena *arena, const struct tensor *const *parts, size_t count,
+                                       size_t axis, enum dtype mixed, struct error *err)
 {
     static const struct tensor_kind kind = {.forward = forward_concat, .check = check_concat};
     struct shape shape;
     enum dtype dtype;
-    if (!join_shapes(parts, count, axis, &shape, &dtype, err))
+    if (!join_shapes(parts, count, axis, mixed, &shape, &dtype, err))
         return NULL;
     struct concat *concat = tensor_new(arena, sizeof *concat, &kind, dtype, &shape, err);
     if (!concat || !(concat->parts = arena_allocate(arena, count, sizeof *concat->parts, err)))
@@ -115,4 +115,10 @@ const struct tensor *tensor_concat(struct arena *arena, const struct tensor *con
         concat->tensor.costly |= parts[i]->costly;
     }
     return &concat->tensor;
+}
+
+const struct tensor *tensor_concat(struct arena *arena, const struct tensor *const *parts, size_t count,
+                                   size_t axis, struct error *err)
+{
+    return tensor_concat_via(arena, parts, count, axis, DT_F32, err);
 }

@@ -6,6 +6,7 @@
 #include "views/index.h"
 #include "views/models/gguf_files.h"
 #include "views/models/safetensors_model.h"
+#include "views/recipes/recipes.h"
 
 /* The child of that name, added if need be; zero on failure. */
 static node_number child_named(struct tree *tree, node_number parent, const char *name, size_t length,
@@ -70,7 +71,6 @@ static void emit_metadata(const void *text, size_t item, struct sink *sink)
 
 static bool add_contents(struct tree *tree, const struct tree_options *options, struct error *err)
 {
-    (void)options;
     struct checkpoint *checkpoint = tree->checkpoint;
     struct documents *documents = &tree->documents;
     return add_tensor_set(tree, "", &checkpoint->catalog, err) &&
@@ -79,7 +79,10 @@ static bool add_contents(struct tree *tree, const struct tree_options *options, 
                 ? add_tensor_set(tree, "fused/", &checkpoint->fused, err)
                 : documents_add_absence(documents, "fused", "no linear layers here share an input", err)) &&
            add_tensor_set(tree, "transposed/", &checkpoint->transposed, err) &&
-           add_gguf_models(documents, checkpoint, err) && add_safetensors_models(documents, checkpoint, err);
+           add_gguf_models(documents, checkpoint, err) &&
+           add_safetensors_models(documents, checkpoint, err) &&
+           add_recipes(documents, checkpoint, options->recipes, options->recipe_count, &tree->recipes_digest,
+                       err);
 }
 
 static bool place_documents(struct tree *tree, struct error *err)
@@ -117,7 +120,8 @@ static uint64_t hash_text(const char *text, uint64_t seed)
 static uint64_t identify(const struct tree *tree)
 {
     const struct checkpoint *checkpoint = tree->checkpoint;
-    uint64_t hash = sources_fingerprint(&checkpoint->sources, hash_text(CKPTFS_VERSION, 0));
+    uint64_t hash =
+        sources_fingerprint(&checkpoint->sources, hash_text(CKPTFS_VERSION, tree->recipes_digest));
     hash = hash_text(checkpoint->options.key ? checkpoint->options.key : "", hash);
     hash = hash_text(checkpoint->metadata, hash);
     for (size_t i = ROOT_NODE; i < tree->nodes.count; i++)

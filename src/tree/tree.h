@@ -32,6 +32,7 @@ struct tree {
     struct documents documents;
     ARRAY_OF(struct stored_node) nodes; /* by number; the first is unused */
     ARRAY_OF(node_number) view_folders; /* in the order of their files' numbers */
+    uint64_t recipes_digest;
     /* Differs for any other sources, options or version. */
     uint64_t identity;
 };

@@ -4,9 +4,6 @@
 
 enum { ITEMS_PER_MARK = 16 };
 
-/* off_t is signed. */
-#define MAX_FILE_BYTES ((uint64_t)1 << 62)
-
 struct mark {
     uint64_t position, tally;
 };

@@ -7,6 +7,9 @@
 
 #include "views/file.h"
 
+/* off_t is signed. */
+#define MAX_FILE_BYTES ((uint64_t)1 << 62)
+
 /* Takes emitted segments in order, and keeps the bytes that fall in the range being read. */
 struct sink {
     uint64_t position; /* in the file, of the next byte */
