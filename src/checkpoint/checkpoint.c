@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "checkpoint/key.h"
 #include "checkpoint/load.h"
+#include "schemes/schemes.h"
 #include "tensor/strided.h"
 
 enum { MAX_SKIP_WARNINGS = 10 };
@@ -52,12 +53,41 @@ static bool refuse_if_all_skipped(const struct catalog *catalog, struct error *e
            fail(err, ERR_UNSUPPORTED, "no tensor can be served; " QUOTED ": %s", first->name, first->reason);
 }
 
+struct side_folder {
+    struct checkpoint *checkpoint;
+    const char *path;
+};
+
+static bool open_side_file(const void *context, const char *name, struct source **out, struct error *err)
+{
+    const struct side_folder *folder = context;
+    return checkpoint_side_file(folder->checkpoint, folder->path, name, out, err);
+}
+
+static bool decode_weights(struct checkpoint *checkpoint, struct error *err)
+{
+    struct catalog *catalog = &checkpoint->catalog;
+    const size_t stored_count = catalog->entries.count;
+    for (size_t i = 0; i < checkpoint->components.count; i++) {
+        struct component *component = &checkpoint->components.items[i];
+        const struct side_files files = {open_side_file,
+                                         &(struct side_folder){checkpoint, component->folder}};
+        const size_t before = catalog->entries.count;
+        if (!schemes_decode(catalog, component->first_entry, component->entry_count, &files, err))
+            return false;
+        /* Where its entries will be once the weights are placed among them. */
+        component->first_entry += before - stored_count;
+        component->entry_count += catalog->entries.count - before;
+    }
+    return schemes_place(catalog, stored_count, err);
+}
+
 static bool arrange_tensors(struct checkpoint *checkpoint, struct error *err)
 {
     struct catalog *catalog = &checkpoint->catalog;
     return (!checkpoint->options.key || select_key(checkpoint, err)) && catalog_sort_names(catalog, err) &&
-           refuse_if_all_skipped(catalog, err) && catalog_assign_paths(catalog, err) &&
-           transpose_all(checkpoint, err);
+           decode_weights(checkpoint, err) && refuse_if_all_skipped(catalog, err) &&
+           catalog_assign_paths(catalog, err) && transpose_all(checkpoint, err);
 }
 
 struct checkpoint *checkpoint_open(const char *path, const struct checkpoint_options *options,

@@ -13,7 +13,7 @@ struct component {
     const char *prefix;              /* of its tensors' names: "unet/", or "" */
     const char *folder;              /* where its config.json would be */
     struct source *file;             /* its weights, the first of them, or their index */
-    size_t first_entry, entry_count; /* its stored tensors */
+    size_t first_entry, entry_count; /* its tensors, stored and decoded */
 };
 
 struct checkpoint {

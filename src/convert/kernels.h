@@ -3,6 +3,7 @@
 
 #include <stddef.h>
 
+#include "convert/bit_fields.h"
 #include "convert/dtype.h"
 #include "convert/measures.h"
 
@@ -24,6 +25,21 @@ struct kernels {
                       size_t columns, size_t elem_size);
     /* Reverses each word of 2, 4 or 8 bytes in place. */
     void (*swap_bytes)(uint8_t *data, size_t words, size_t word_size);
+    /* Blocks of FIELD_BLOCK codes to f32, loading up to 3 bytes past them. `table`, if given, has the values
+     * of the 16 nibbles, which are then in order or swapped. */
+    void (*unpack_fields)(uint8_t *dst, const uint8_t *src, size_t blocks, struct bit_fields,
+                          const float *table);
+    /* Replaces each 32-bit word by its code at bit `shift`, as f32. A code that runs past bit 31 goes on in
+     * `next_words`, which is otherwise NULL. */
+    void (*extract_field)(uint8_t *words, const uint8_t *next_words, size_t count, unsigned shift,
+                          struct bit_fields);
+    /* values[i] = (values[i] - zeros[g]) * scales[g], where g is (skip + i) / run and skip is below run. */
+    void (*scale_runs)(uint8_t *values, size_t count, size_t skip, size_t run, const float *scales,
+                       const float *zeros);
+    /* The same where g is indices[i]. False if one is not below `groups`. */
+    bool (*scale_indexed)(uint8_t *values, size_t count, const uint32_t *indices, uint32_t groups,
+                          const float *scales, const float *zeros);
+    void (*divide)(uint8_t *values, size_t count, float divisor);
     struct measures measure_f32, measure_f64;
 };
 

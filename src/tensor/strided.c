@@ -128,6 +128,8 @@ const struct tensor *tensor_reshape(struct arena *arena, const struct tensor *ba
 const struct tensor *tensor_permute(struct arena *arena, const struct tensor *base, const size_t *order,
                                     struct error *err)
 {
+    if (base->kind->transposed && base->rank == 2 && order[0] == 1)
+        return base->kind->transposed(arena, base, err);
     uint64_t offset, strides[MAX_RANK], permuted[MAX_RANK];
     const struct tensor *storage = unwrap(base, &offset, strides);
     struct shape shape = {.rank = base->rank};

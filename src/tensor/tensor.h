@@ -27,6 +27,8 @@ struct tensor_kind {
     const uint8_t *(*peek)(const struct tensor *, uint64_t first, uint64_t count);
     /* Checks every source that the tensor is read from. */
     bool (*check)(const struct tensor *, struct error *);
+    /* Optional: a matrix's transpose, where there is a better way to it than gathering the elements. */
+    const struct tensor *(*transposed)(struct arena *, const struct tensor *, struct error *);
 };
 
 /* The first member of each kind's own struct. Immutable once built. */

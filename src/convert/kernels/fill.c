@@ -13,6 +13,7 @@ KERNEL_FAMILY(level)
     FILL(decode_k);
     FILL(decode_linear);
     FILL(decode_nonlinear);
+    FILL(dequantise);
     FILL(encode_affine);
     FILL(encode_legacy);
     FILL(encode_scaled);

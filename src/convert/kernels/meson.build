@@ -5,6 +5,7 @@ kernel_sources = files(
   'decode_k.c',
   'decode_linear.c',
   'decode_nonlinear.c',
+  'dequantise.c',
   'encode_affine.c',
   'encode_legacy.c',
   'encode_scaled.c',

@@ -1,0 +1,17 @@
+core_sources += files(
+  'awq.c',
+  'bitsandbytes.c',
+  'compressed_tensors.c',
+  'config.c',
+  'fp4.c',
+  'fp8.c',
+  'gptq.c',
+  'grid.c',
+  'mxfp4.c',
+  'nvfp4.c',
+  'scaled.c',
+  'schemes.c',
+  'undecoded.c',
+  'unpacked.c',
+  'weight.c',
+)
