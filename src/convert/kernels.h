@@ -15,6 +15,8 @@ typedef void decode_fn(uint8_t *restrict dst, const uint8_t *restrict src, size_
 /* False when a block cannot hold its values: NaN, Inf, or a scale beyond f16. */
 typedef bool encode_fn(uint8_t *restrict dst, const uint8_t *restrict src, size_t blocks);
 
+enum { F32_CELL_BYTES = 16 };
+
 struct kernels {
     decode_fn *to_f32[DT_COUNT];
     encode_fn *from_f32[DT_COUNT];
@@ -41,6 +43,8 @@ struct kernels {
                           const float *scales, const float *zeros);
     void (*divide)(uint8_t *values, size_t count, float divisor);
     struct measures measure_f32, measure_f64;
+    /* Each value as "% .8e," which reads back exactly, or as nan, inf or -inf in the same width. */
+    void (*format_f32)(char *out, const uint8_t *values, size_t count);
 };
 
 /* Filled by kernels_select(), before any thread starts. */

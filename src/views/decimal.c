@@ -2,10 +2,13 @@
 
 #include <math.h>
 #include <pthread.h>
+#include <stdlib.h>
 
 #include "base/bytes.h"
 
 typedef unsigned __int128 uint128;
+
+#define E8 UINT64_C(100000000)
 
 /* Enough to bring any f64, from 5e-324 to 2e308, to 17 digits. */
 enum { MAX_POWER = 341, POWER_BITS = 124 };
@@ -51,8 +54,8 @@ struct decimal {
     int exponent; /* of the first digit */
 };
 
-/* A finite magnitude as `count` digits. `limit` is 10^count. */
-static inline struct decimal to_decimal(double value, int count, uint64_t limit)
+/* A finite magnitude as 17 digits. */
+static inline struct decimal to_decimal(double value)
 {
     const uint64_t bits = get_u64(&value), biased = bits >> 52 & 0x7FF;
     uint64_t mantissa = (bits & (((uint64_t)1 << 52) - 1)) | (uint64_t)(biased != 0) << 52;
@@ -62,10 +65,10 @@ static inline struct decimal to_decimal(double value, int count, uint64_t limit)
     mantissa <<= spare;
     /* 78913 / 2^18 is log10(2), so this is the decimal exponent or one less. */
     const int guess = (exponent + 63) * 78913 >> 18;
-    const uint64_t if_right = scale(mantissa, exponent, count - 1 - guess),
-                   if_low = scale(mantissa, exponent, count - 2 - guess);
+    const uint64_t if_right = scale(mantissa, exponent, 16 - guess),
+                   if_low = scale(mantissa, exponent, 15 - guess);
     /* Masks, because no branch predictor can learn this. */
-    const uint64_t low = if_right >= limit;
+    const uint64_t low = if_right >= 10 * E8 * E8;
     return (struct decimal){(if_low & -low) | (if_right & (low - 1)), guess + (int)low};
 }
 
@@ -79,52 +82,31 @@ static inline void put_eight_digits(char *out, uint32_t number)
     put_u64(out, tens | (quarters - 10 * tens) << 8 | 0x3030303030303030);
 }
 
-static void format_special(char *out, size_t width, double value)
+static void format_f64(char *out, double value)
 {
-    memset(out, ' ', width);
-    put_u32(out + width - 4, get_u32(isnan(value) ? " nan" : value < 0 ? "-inf" : " inf"));
-}
-
-static inline __attribute__((always_inline)) void format_float(char *out, double value, bool wide)
-{
-    const uint64_t e8 = 100000000, fraction = wide ? e8 * e8 : e8;
     if (!isfinite(value)) {
-        format_special(out, wide ? F64_WIDTH : F32_WIDTH, value);
+        memset(out, ' ', F64_WIDTH);
+        put_u32(out + F64_WIDTH - 4, get_u32(isnan(value) ? " nan" : value < 0 ? "-inf" : " inf"));
         return;
     }
-    const struct decimal decimal = to_decimal(value, wide ? 17 : 9, 10 * fraction);
-    *out++ = " -"[get_u64(&value) >> 63];
-    *out++ = (char)('0' + decimal.digits / fraction);
-    *out++ = '.';
-    if (wide) {
-        put_eight_digits(out, decimal.digits / e8 % e8);
-        out += 8;
-    }
-    put_eight_digits(out, decimal.digits % e8);
-    out += 8;
-    const unsigned exponent = __builtin_abs(decimal.exponent);
-    *out++ = 'e';
-    *out++ = "+-"[decimal.exponent < 0];
-    if (wide)
-        *out++ = (char)('0' + exponent / 100);
-    *out++ = (char)('0' + exponent / 10 % 10);
-    *out = (char)('0' + exponent % 10);
-}
-
-static pthread_once_t powers_once = PTHREAD_ONCE_INIT;
-
-void format_f32s(char *out, size_t pitch, const uint8_t *values, size_t count)
-{
-    pthread_once(&powers_once, fill_powers);
-    for (size_t i = 0; i < count; i++)
-        format_float(out + i * pitch, get_f32(values + i * sizeof(float)), false);
+    const struct decimal decimal = to_decimal(value);
+    /* The exponent goes first, as the last three of eight digits. */
+    put_eight_digits(out + F64_WIDTH - 8, abs(decimal.exponent));
+    out[0] = " -"[get_u64(&value) >> 63];
+    out[1] = (char)('0' + decimal.digits / (E8 * E8));
+    out[2] = '.';
+    put_eight_digits(out + 3, decimal.digits / E8 % E8);
+    put_eight_digits(out + 11, decimal.digits % E8);
+    out[19] = 'e';
+    out[20] = "+-"[decimal.exponent < 0];
 }
 
 void format_f64s(char *out, size_t pitch, const uint8_t *values, size_t count)
 {
-    pthread_once(&powers_once, fill_powers);
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, fill_powers);
     for (size_t i = 0; i < count; i++)
-        format_float(out + i * pitch, get_f64(values + i * sizeof(double)), true);
+        format_f64(out + i * pitch, get_f64(values + i * sizeof(double)));
 }
 
 void format_integer(char *out, size_t width, uint64_t magnitude, bool negative)

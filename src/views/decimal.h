@@ -5,12 +5,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* "% .8e" and "% .16e", which are the fewest digits that tell all values apart. An f64's exponent has three.
- */
-enum { F32_WIDTH = 15, F64_WIDTH = 24 };
+enum { F64_WIDTH = 24 };
 
-/* Each value's text starts `pitch` bytes after the one before. */
-void format_f32s(char *out, size_t pitch, const uint8_t *values, size_t count);
+/* "% .16e", the fewest digits that tell all values apart, with three in the exponent. Each value's text
+ * starts `pitch` bytes after the one before. */
 void format_f64s(char *out, size_t pitch, const uint8_t *values, size_t count);
 
 /* The number must fit. */

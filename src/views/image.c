@@ -114,41 +114,48 @@ static void paint_cells(struct picture *picture, const struct tensor *tensor, co
     }
 }
 
-struct spot {
-    ptrdiff_t x, y;
-};
-
-/* Never covers another pixel that matters. */
-static void draw_ring(struct picture *picture, struct spot center)
+static uint8_t *middle_of(const struct picture *picture, const struct layout *layout, size_t cell)
 {
-    const uint8_t colour = picture->pixels[center.y * picture->width + center.x];
+    const size_t row = cell / layout->grid.columns.cells, column = cell % layout->grid.columns.cells;
+    return picture->pixels + (row * layout->zoom_y + layout->zoom_y / 2) * picture->width +
+           column * layout->zoom_x + layout->zoom_x / 2;
+}
+
+/* In the colour of its middle, and never over another pixel that matters. */
+static void draw_ring(struct picture *picture, const uint8_t *middle)
+{
+    const size_t at = middle - picture->pixels;
     for (int down = -RING_OUTSIDE; down <= RING_OUTSIDE; down++) {
         for (int right = -RING_OUTSIDE; right <= RING_OUTSIDE; right++) {
-            const size_t x = center.x + right, y = center.y + down;
+            const size_t x = at % picture->width + right, y = at / picture->width + down;
             const int square = down * down + right * right;
             if (square >= RING_INSIDE * RING_INSIDE && square < RING_OUTSIDE * RING_OUTSIDE &&
                 x < picture->width && y < picture->height &&
                 picture->pixels[y * picture->width + x] < OUTLIER_PIXEL)
-                picture->pixels[y * picture->width + x] = colour;
+                picture->pixels[y * picture->width + x] = *middle;
         }
     }
 }
 
-static void draw_rings(struct picture *picture, const struct layout *layout)
+/* Rings the cells of each kind that is rare, and the largest outlier even among many. */
+static void draw_rings(struct picture *picture, const struct layout *layout, const extreme *cells,
+                       size_t count)
 {
     enum { KINDS = NAN_PIXEL + 1 - OUTLIER_PIXEL };
-    struct spot spots[KINDS][MAX_RINGS];
-    size_t counts[KINDS] = {0};
-    for (size_t y = layout->zoom_y / 2; y < picture->height; y += layout->zoom_y) {
-        for (size_t x = layout->zoom_x / 2; x < picture->width; x += layout->zoom_x) {
-            const int kind = picture->pixels[y * picture->width + x] - OUTLIER_PIXEL;
-            if (kind >= 0 && counts[kind]++ < MAX_RINGS)
-                spots[kind][counts[kind] - 1] = (struct spot){(ptrdiff_t)x, (ptrdiff_t)y};
-        }
+    size_t found[KINDS][MAX_RINGS], counts[KINDS] = {0}, largest = count;
+    for (size_t cell = 0; cell < count; cell++) {
+        const uint8_t pixel = *middle_of(picture, layout, cell);
+        if (pixel < OUTLIER_PIXEL)
+            continue;
+        found[pixel - OUTLIER_PIXEL][counts[pixel - OUTLIER_PIXEL]++ % MAX_RINGS] = cell;
+        if (pixel < INF_PIXEL && (largest == count || cells[cell] > cells[largest]))
+            largest = cell;
     }
     for (int kind = KINDS - 1; kind >= 0; kind--)
         for (size_t i = 0; counts[kind] <= MAX_RINGS && i < counts[kind]; i++)
-            draw_ring(picture, spots[kind][i]);
+            draw_ring(picture, middle_of(picture, layout, found[kind][i]));
+    if (largest < count)
+        draw_ring(picture, middle_of(picture, layout, largest));
 }
 
 static bool write_image(const struct tensor *tensor, uint8_t *out, size_t size, struct error *err)
@@ -159,13 +166,14 @@ static bool write_image(const struct tensor *tensor, uint8_t *out, size_t size, 
     struct picture picture = {layout.width, layout.height,
                               .pixels = allocate(layout.width, layout.height, err)};
     extreme *cells = picture.pixels ? find_extremes(tensor, grid, err) : NULL;
+    const size_t count = grid->rows.cells * grid->columns.cells;
     double scale;
-    const bool ok = cells && choose_scale(tensor, cells, grid->rows.cells * grid->columns.cells, &scale, err);
+    const bool ok = cells && choose_scale(tensor, cells, count, &scale, err);
     if (ok) {
         fill_palette(picture.palette);
         paint_cells(&picture, tensor, &layout, cells, scale);
         if (min_u64(layout.zoom_x, layout.zoom_y) < RING_INSIDE)
-            draw_rings(&picture, &layout);
+            draw_rings(&picture, &layout, cells, count);
         snprintf(picture.comment, sizeof picture.comment, "full colour at %.3g; %zu x %zu elements a cell",
                  scale, grid->rows.elems_per_cell, grid->columns.elems_per_cell);
         png_write(&picture, out);

@@ -1,4 +1,5 @@
 /* text/: CSV in cells of one width, so that an offset tells its element. */
+#include "convert/kernels.h"
 #include "views/decimal.h"
 #include "views/tensor_views.h"
 
@@ -14,9 +15,17 @@ static enum dtype printed_dtype(enum dtype stored)
 /* With the comma or newline that ends it. */
 static size_t cell_width(enum dtype dtype)
 {
-    static const uint8_t widths[DT_COUNT] = {
-        [DT_F32] = F32_WIDTH, [DT_F64] = F64_WIDTH, [DT_BOOL] = 1, [DT_U8] = 3,   [DT_I8] = 4,  [DT_U16] = 5,
-        [DT_I16] = 6,         [DT_U32] = 10,        [DT_I32] = 11, [DT_U64] = 20, [DT_I64] = 20};
+    static const uint8_t widths[DT_COUNT] = {[DT_F32] = F32_CELL_BYTES - 1,
+                                             [DT_F64] = F64_WIDTH,
+                                             [DT_BOOL] = 1,
+                                             [DT_U8] = 3,
+                                             [DT_I8] = 4,
+                                             [DT_U16] = 5,
+                                             [DT_I16] = 6,
+                                             [DT_U32] = 10,
+                                             [DT_I32] = 11,
+                                             [DT_U64] = 20,
+                                             [DT_I64] = 20};
     return widths[dtype] + 1;
 }
 
@@ -41,12 +50,14 @@ static bool format_cells(const struct file *file, uint64_t first, size_t count, 
     put_u64(values + count * size, 0);
     if (!elements.read(&elements, first * size, count * size, values, err))
         return false;
-    if (dtype_is_real(file->dtype))
-        (file->dtype == DT_F32 ? format_f32s : format_f64s)(out, pitch, values, count);
+    if (file->dtype == DT_F32)
+        kernels.format_f32(out, values, count);
+    else if (file->dtype == DT_F64)
+        format_f64s(out, pitch, values, count);
     else
         format_integers(out, file->dtype, values, count);
     const uint64_t row_length = tensor_row_length(file->subject);
-    for (size_t i = 1; i <= count; i++)
+    for (size_t i = 1; file->dtype != DT_F32 && i <= count; i++)
         out[i * pitch - 1] = ',';
     for (uint64_t i = row_length - first % row_length; i <= count; i += row_length)
         out[i * pitch - 1] = '\n';

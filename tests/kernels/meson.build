@@ -5,8 +5,10 @@ test_include = include_directories('..')
 foreach name : [
   'casts',
   'decoders',
+  'digits',
   'encoders',
   'layout',
+  'measures',
 ]
   test(name,
     executable('test_' + name, 'test_@0@.c'.format(name),

@@ -14,6 +14,7 @@ KERNEL_FAMILY(level)
     FILL(decode_linear);
     FILL(decode_nonlinear);
     FILL(dequantise);
+    FILL(digits);
     FILL(encode_affine);
     FILL(encode_legacy);
     FILL(encode_scaled);

@@ -202,13 +202,27 @@ static struct search_tree plant_tree(const double *edges)
     return tree;
 }
 
-INLINE vu32 find_bins(const struct search_tree *tree, vf32 values)
+/* Each step of a search waits for the last, so several go side by side. */
+enum { SEARCHES = 5, SEARCHED_VALUES = SEARCHES * LANES };
+
+INLINE void count_in_nibbles(vu32 *nibbles, const struct search_tree *tree, const uint8_t *values)
 {
-    vi32 bins = -(values >= tree->rows[0][0]);
+    vi32 bins[SEARCHES] = {0};
     UNROLL
-    for (size_t row = 1; row < SEARCH_STEPS; row++)
-        bins = bins + bins - (values >= lookup16(tree->rows[row], bins));
-    return (vu32)bins;
+    for (size_t row = 0; row < SEARCH_STEPS; row++) {
+        UNROLL
+        for (size_t i = 0; i < SEARCHES; i++) {
+            const vf32 edges = row ? lookup16(tree->rows[row], bins[i]) : splat_f32(tree->rows[0][0]);
+            bins[i] += bins[i] - (load_f32(values + i * sizeof(vf32)) >= edges);
+        }
+    }
+    UNROLL
+    for (size_t i = 0; i < SEARCHES; i++) {
+        const vu32 bits = (vu32)splat_i32(1) << (vu32)bins[i];
+        UNROLL
+        for (int bit = 0; bit < 4; bit++)
+            nibbles[bit] += bits >> bit & 0x11111111;
+    }
 }
 
 /* Each lane counts in 32 nibbles, which are emptied before they can pass 15. */
@@ -216,13 +230,12 @@ static void histogram_f32(const uint8_t *values, size_t count, const double *edg
 {
     const struct search_tree tree = plant_tree(edges);
     vu32 totals[HISTOGRAM_BINS] = {0};
-    while (count >= LANES) {
+    while (count >= SEARCHED_VALUES) {
         vu32 nibbles[4] = {0};
-        for (int n = 0; n < 15 && count >= LANES; n++, count -= LANES, values += sizeof(vf32)) {
-            const vu32 bits = (vu32)splat_i32(1) << find_bins(&tree, load_f32(values));
-            UNROLL
-            for (int i = 0; i < 4; i++)
-                nibbles[i] += bits >> i & 0x11111111;
+        for (int round = 0; round < 15 / SEARCHES && count >= SEARCHED_VALUES; round++) {
+            count_in_nibbles(nibbles, &tree, values);
+            count -= SEARCHED_VALUES;
+            values += SEARCHED_VALUES * sizeof(float);
         }
         UNROLL
         for (int nibble = 0; nibble < 8; nibble++) {

@@ -6,6 +6,7 @@ kernel_sources = files(
   'decode_linear.c',
   'decode_nonlinear.c',
   'dequantise.c',
+  'digits.c',
   'encode_affine.c',
   'encode_legacy.c',
   'encode_scaled.c',
