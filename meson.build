@@ -19,8 +19,9 @@ add_project_arguments(
 )
 
 subdir('src')
+fuse_dep = dependency('fuse3', version: '>=3.10')
 ckptfs = executable('ckptfs', program_sources,
-  dependencies: [core_dep, dependency('fuse3', version: '>=3.10')],
+  dependencies: [core_dep, fuse_dep],
   install: true,
 )
 if get_option('tests')

@@ -1,2 +1,4 @@
 subdir('kernels')
 subdir('fuzz')
+subdir('unit')
+subdir('failing')

@@ -1,6 +1,8 @@
 """Writes safetensors files with NumPy alone, for tests that need a particular shape or fault."""
 
 import json
+import math
+import os
 import struct
 
 import numpy as np
@@ -42,3 +44,15 @@ def save_shards(folder, shards, stem="model", index="model.safetensors.index.jso
 
 def normal(*shape, seed=0, dtype=np.float32):
     return np.random.default_rng(seed).standard_normal(shape, np.float32).astype(dtype)
+
+
+def save_sparse(path, shapes):
+    """bf16 zeros of any size, which take no room on the disk. The data is the end of the file."""
+    header, offset = {}, 0
+    for name, shape in shapes.items():
+        size = 2 * math.prod(shape)
+        header[name] = {"dtype": "BF16", "shape": shape, "data_offsets": [offset, offset + size]}
+        offset += size
+    path.parent.mkdir(parents=True, exist_ok=True)
+    os.truncate(path, path.write_bytes(safetensors_bytes(header)) + offset)
+    return path
