@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <math.h>
+#include <setjmp.h>
 
 #include "base/bytes.h"
 #include "base/memory.h"
@@ -10,13 +11,22 @@
 /* jansson's tree takes up to 80 times its text. The largest real values need a few tens of MiB. */
 #define MAX_TREE_BYTES (512 * MIB)
 
-static _Thread_local bool parsing;
+static _Thread_local jmp_buf *abandon_parse;
 static _Thread_local size_t tree_bytes;
 
+/* jansson's lexer overruns its buffer after an allocation fails, so a parse is left rather than given NULL.
+ * The partial tree is lost, which is bearable: parsing happens at opening, and this failure ends the command.
+ */
 static void *budgeted_malloc(size_t size)
 {
     enum { MALLOC_OVERHEAD = 16 };
-    return parsing && (tree_bytes += size + MALLOC_OVERHEAD) > MAX_TREE_BYTES ? NULL : malloc(size);
+    if (!abandon_parse)
+        return malloc(size);
+    tree_bytes += size + MALLOC_OVERHEAD;
+    void *memory = tree_bytes > MAX_TREE_BYTES ? NULL : malloc(size);
+    if (!memory)
+        longjmp(*abandon_parse, 1);
+    return memory;
 }
 
 __attribute__((constructor)) static void install_budget(void)
@@ -27,24 +37,23 @@ __attribute__((constructor)) static void install_budget(void)
 /* Leaves a syntax error's description in `problem`, for the caller to say where it is. */
 static json_t *load(const char *text, size_t length, size_t flags, json_error_t *problem, struct error *err)
 {
-    parsing = true;
+    jmp_buf landing;
+    if (setjmp(landing)) {
+        abandon_parse = NULL;
+        if (tree_bytes > MAX_TREE_BYTES)
+            set_error(err, ERR_UNSUPPORTED, "a JSON value needs more than the limit of %zu MiB",
+                      MAX_TREE_BYTES / MIB);
+        else
+            (void)fail_memory(err);
+        return NULL;
+    }
+    abandon_parse = &landing;
     tree_bytes = 0;
-    errno = 0;
     json_t *value = json_loadb(text, length, flags | JSON_DECODE_ANY | JSON_ALLOW_NUL, problem);
-    parsing = false;
-    /* jansson drops characters when it cannot grow its buffer, so a result may be wrong as well as missing.
-     */
-    if (tree_bytes > MAX_TREE_BYTES)
-        set_error(err, ERR_UNSUPPORTED, "a JSON value needs more than the limit of %zu MiB",
-                  MAX_TREE_BYTES / MIB);
-    else if (errno == ENOMEM)
-        (void)fail_memory(err);
-    else if (!value)
+    abandon_parse = NULL;
+    if (!value)
         set_error(err, ERR_CORRUPT, "%s", problem->text);
-    else
-        return value;
-    json_decref(value);
-    return NULL;
+    return value;
 }
 
 static bool is_word_byte(char byte)
@@ -98,7 +107,7 @@ json_t *parse_json(const char *text, size_t length, size_t flags, struct error *
     char *strict = strict_json_text(text, &length, err);
     if (!strict)
         return NULL;
-    json_error_t problem;
+    json_error_t problem = {0};
     json_t *value = load(strict, length, flags, &problem, err);
     free(strict);
     if (!value && err->kind == ERR_CORRUPT)
@@ -108,7 +117,7 @@ json_t *parse_json(const char *text, size_t length, size_t flags, struct error *
 
 json_t *read_json_value(struct json_reader *reader, struct error *err)
 {
-    json_error_t problem;
+    json_error_t problem = {0};
     json_t *value = load(reader->text + reader->position, reader->length - reader->position,
                          JSON_DISABLE_EOF_CHECK | JSON_REJECT_DUPLICATES, &problem, err);
     reader->position += problem.position;

@@ -168,8 +168,11 @@ static bool has_changed(const struct source *source)
     if (source->fd >= 0)
         return fstat(source->fd, &now) != 0 || differs(&now, &source->opened);
     char path[PATH_MAX];
-    return mapping_current_path(&source->map, path, sizeof path) && stat(path, &now) == 0 &&
-           now.st_ino == source->opened.st_ino && differs(&now, &source->opened);
+    /* After a fault the mapping no longer leads to the file, and its first name has to do. */
+    const bool faulted = source->map.faulted;
+    return (faulted || mapping_current_path(&source->map, path, sizeof path)) &&
+           stat(faulted ? source->path : path, &now) == 0 && now.st_ino == source->opened.st_ino &&
+           differs(&now, &source->opened);
 }
 
 bool source_check(struct source *source, struct error *err)

@@ -23,6 +23,13 @@ __attribute__((destructor)) static void print_count(void)
         fprintf(stderr, "%ld\n", (long)calls);
 }
 
+/* base/json.c says why a parse that runs out of memory leaks. */
+const char *__lsan_default_suppressions(void);
+const char *__lsan_default_suppressions(void)
+{
+    return "leak:budgeted_malloc";
+}
+
 static bool fails_now(void)
 {
     if (atomic_fetch_add(&calls, 1) + 1 != fail_at)
