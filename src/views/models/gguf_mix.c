@@ -1,4 +1,4 @@
-/* The rules are those of llama.cpp b8646, and tests/peers/test_gguf_models.py compares the results. */
+/* The rules are those of llama.cpp b8646, and tests/peers/test_gguf.py compares the results. */
 #include "views/models/gguf_mix.h"
 
 #include "base/text.h"
@@ -124,7 +124,10 @@ static void survey_keys(struct mix_model *model, const struct gguf_header *heade
     const struct gguf_text architecture = gguf_string(header, "general.architecture");
     const uint64_t heads = hyperparameter(header, "attention.head_count", 0);
     const bool grouped = hyperparameter(header, "attention.head_count_kv", heads) != heads;
-    model->layers = hyperparameter(header, "block_count", 0);
+    /* llama.cpp reads no sizes from a multimodal projector, and so takes it to have no layers. */
+    const bool is_projector = gguf_text_is(architecture, "clip");
+    model->layers = is_projector ? 0 : hyperparameter(header, "block_count", 0);
+    model->lacks_layers = !is_projector && model->layers == 0;
     model->experts = hyperparameter(header, "expert_count", 0);
     model->is_falcon = gguf_text_is(architecture, "falcon");
     for (size_t i = 0; i < COUNT_OF(models_of_70b); i++)
@@ -137,7 +140,7 @@ static void survey_keys(struct mix_model *model, const struct gguf_header *heade
 static void place_down(struct mix_model *model, struct weight *weight, uint32_t *seen)
 {
     weight->place = model->experts > 1 ? (uint32_t)weight->layer : (*seen)++;
-    model->has_stray_down |= model->layers == 0 || (model->experts > 1 && weight->place >= model->layers);
+    model->has_stray_down |= model->lacks_layers || (model->experts > 1 && weight->place >= model->layers);
 }
 
 void mix_model_survey(struct mix_model *model, const struct gguf_header *header)
@@ -168,7 +171,7 @@ const char *mix_obstacle(const struct mix *mix, const struct mix_model *model)
 {
     if (mix->boost == EVEN || !model->has_stray_down)
         return NULL;
-    return model->layers
+    return !model->lacks_layers
                ? "this type gives some layers more bits, and an ffn_down tensor is not named for one "
                  "of the model's layers"
                : "this type gives some layers more bits, and the model has no block_count key for "

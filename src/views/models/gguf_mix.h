@@ -30,7 +30,7 @@ struct mix_model {
     size_t count;
     size_t prefix_length; /* of each entry's name, before the name that the file has */
     uint64_t layers, experts, value_count;
-    bool is_falcon, is_70b;
+    bool is_falcon, is_70b, lacks_layers;
     bool has_stray_down; /* a down projection that cannot be placed among the layers */
 };
 
