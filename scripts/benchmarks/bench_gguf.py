@@ -43,14 +43,18 @@ def compare_decoding(bench: Bench, name: str) -> None:
     path = bench.scratch / f"{name}.gguf"
     writer = gguf.GGUFWriter(path, "test")
     for number in range(count):
-        writer.add_tensor(str(number), blocks.reshape(rows, -1), raw_dtype=gguf.GGMLQuantizationType[name.upper()])
+        writer.add_tensor(
+            str(number), blocks.reshape(rows, -1), raw_dtype=gguf.GGMLQuantizationType[name.upper()]
+        )
     llama_cpp.finish(writer)
 
     def load(root: Path) -> None:
         on_every_core(partial(np.fromfile, dtype=np.float32), (root / "f32").iterdir())
 
     def dequantize() -> None:
-        on_every_core(lambda tensor: gguf.dequantize(tensor.data, tensor.tensor_type), gguf.GGUFReader(path).tensors)
+        on_every_core(
+            lambda tensor: gguf.dequantize(tensor.data, tensor.tensor_type), gguf.GGUFReader(path).tensors
+        )
 
     peers: dict[str, tuple[Side, float | None]] = {"gguf package": (partial(timed, dequantize), 5)}
     weights = count * rows * row / 1e9
@@ -73,7 +77,9 @@ def add_llama_keys(writer: gguf.GGUFWriter, layers: int, vocabulary: int) -> Non
 def write_llama(bench: Bench) -> Path:
     layers, vocabulary = bench.scaled(9), bench.scaled(32000)
     shapes = dict.fromkeys(("token_embd", "output"), (vocabulary, WIDTH))
-    shapes |= {f"blk.{layer}.{name}": shape for layer in range(layers) for name, shape in LAYER_SHAPES.items()}
+    shapes |= {
+        f"blk.{layer}.{name}": shape for layer in range(layers) for name, shape in LAYER_SHAPES.items()
+    }
     norms = [f"blk.{layer}.{name}" for layer in range(layers) for name in ("attn_norm", "ffn_norm")]
     values = random_weights(max(vocabulary, FFN_WIDTH) * WIDTH).astype(np.float16)
     path = bench.scratch / "f16.gguf"

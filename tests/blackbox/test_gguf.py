@@ -8,12 +8,26 @@ import struct
 import numpy as np
 import pytest
 from support.checkpoints import normal
-from support.gguf_files import ARRAY, I32, STRING, U8, U16, U32, U64, Tensor, gguf_bytes, save_gguf, tensor
+from support.gguf_files import (
+    ARRAY,
+    I32,
+    STRING,
+    U8,
+    U16,
+    U32,
+    U64,
+    Tensor,
+    gguf_bytes,
+    save_gguf,
+    save_ollama,
+    tensor,
+)
 from support.program import FIXTURES, index_of, output, refusal, run
 
 GGUF = FIXTURES / "gguf"
 WEIGHT = tensor("w", normal(2, 8))
 DIGITS = "0123456789abcdef" * 4
+BLOBS = {DIGITS: gguf_bytes(tensors=[WEIGHT])}
 
 
 def metadata_of(path):
@@ -115,7 +129,9 @@ FAULTS = {
     "key 'k': value type 13 is unknown": lambda: gguf_bytes([("k", 13, b"")]),
     "key 'k': it stands twice": lambda: gguf_bytes([("k", U8, 1), ("k", U8, 2)]),
     "nested deeper than the limit of 8": lambda: gguf_bytes([("k", ARRAY, nested(9))]),
-    "more values than the limit": lambda: gguf_bytes([("k", ARRAY, struct.pack("<IQ", U8, 2**63) + bytes(2**22))]),
+    "more values than the limit": lambda: gguf_bytes(
+        [("k", ARRAY, struct.pack("<IQ", U8, 2**63) + bytes(2**22))]
+    ),
     "limit of 48 MiB": lambda: gguf_bytes([("k", STRING, bytes(48 << 20))]),
     "keys are more than the limit": lambda: b"GGUF" + struct.pack("<IQQ", 3, 0, 2**16 + 1),
     "tensors are more than the limit": lambda: b"GGUF" + struct.pack("<IQQ", 3, 2**63, 0),
@@ -192,21 +208,13 @@ def test_several_models_in_a_folder_are_listed(split):
     assert "other.gguf" in refusal("ls", split)
 
 
-def save_ollama(models, layers):
-    save_gguf(models / "blobs" / f"sha256-{DIGITS}", tensors=[WEIGHT])
-    manifest = models / "manifests" / "host" / "library" / "tiny" / "latest"
-    manifest.parent.mkdir(parents=True)
-    listed = [{"mediaType": f"application/vnd.ollama.image.{kind}", "digest": digest} for kind, digest in layers]
-    manifest.write_text(json.dumps({"schemaVersion": 2, "layers": listed}))
-    return manifest
-
-
 def test_an_ollama_manifest(tmp_path):
-    manifest = save_ollama(tmp_path, [("template", "sha256:" + "0" * 64), ("model", f"sha256:{DIGITS}")])
+    manifest = save_ollama(
+        tmp_path, [("template", "sha256:" + "0" * 64), ("model", f"sha256:{DIGITS}")], BLOBS
+    )
     (tmp_path / "link").symlink_to(manifest)
-    blob = (tmp_path / "blobs" / f"sha256-{DIGITS}").read_bytes()
     for path in (manifest, manifest.parent, tmp_path / "link"):
-        assert output("cat", path, "f32/w", "models/gguf/stored.gguf") == WEIGHT.data + blob
+        assert output("cat", path, "f32/w", "models/gguf/stored.gguf") == WEIGHT.data + BLOBS[DIGITS]
     assert run("cat", "latest", "f32/w", cwd=manifest.parent).stdout == WEIGHT.data
 
 
@@ -225,4 +233,4 @@ def test_an_ollama_manifest(tmp_path):
     ids=range(8),
 )
 def test_a_faulty_manifest(tmp_path, layers, cause):
-    assert cause in refusal("ls", save_ollama(tmp_path, layers))
+    assert cause in refusal("ls", save_ollama(tmp_path, layers, BLOBS))

@@ -108,7 +108,8 @@ def test_an_absent_folder_says_why(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("keys", "cause"), [([], "no block_count"), (model_keys("llama", 2, experts=4), "one of the model's layers")]
+    ("keys", "cause"),
+    [([], "no block_count"), (model_keys("llama", 2, experts=4), "one of the model's layers")],
 )
 def test_a_type_that_needs_the_layers_says_why_it_is_absent(tmp_path, keys, cause):
     source = save_gguf(tmp_path / "m", keys, model_tensors(3, ["ffn_down"]))

@@ -38,7 +38,9 @@ def assert_reads_as_the_real_readers(path):
     reader = gguf.GGUFReader(path)
     with mounted(path) as mount:
         listed = [(each["name"], each["dtype"], each["shape"]) for each in mount.index()["tensors"]]
-        assert listed == [(t.name, t.tensor_type.name.lower(), t.shape.tolist()[::-1]) for t in reader.tensors]
+        assert listed == [
+            (t.name, t.tensor_type.name.lower(), t.shape.tolist()[::-1]) for t in reader.tensors
+        ]
         for tensor, (name, dtype, _) in zip(reader.tensors, listed, strict=True):
             raw, values = ((mount / view / name).read_bytes() for view in ("tensors", "f32"))
             assert raw == tensor.data.tobytes(), name
@@ -46,13 +48,17 @@ def assert_reads_as_the_real_readers(path):
             assert np.array_equal(np.frombuffer(values, np.float32), expected), name
             if dtype not in ("f32", "f16", "bf16"):
                 assert values == libggml.dequantize(dtype, raw).tobytes(), name
-        keys = {name: field.contents() for name, field in reader.fields.items() if not name.startswith("GGUF.")}
+        keys = {
+            name: field.contents() for name, field in reader.fields.items() if not name.startswith("GGUF.")
+        }
         assert json.loads((mount / "metadata.json").read_text()) == keys
 
 
 @pytest.mark.parametrize("kind", TYPES + OTHER_TYPES)
 def test_what_llama_quantize_writes_is_read(tmp_path, kind):
-    assert_reads_as_the_real_readers(llama_cpp.quantize(save_model(tmp_path, "4-experts"), tmp_path / "q", kind))
+    assert_reads_as_the_real_readers(
+        llama_cpp.quantize(save_model(tmp_path, "4-experts"), tmp_path / "q", kind)
+    )
 
 
 def test_a_real_model_is_read(gpt2_q4_k_m):

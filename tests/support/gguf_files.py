@@ -1,5 +1,6 @@
 """Writes GGUF files with NumPy alone, for tests that need a particular key, shape or fault."""
 
+import json
 import struct
 from dataclasses import dataclass
 
@@ -53,3 +54,15 @@ def save_gguf(path, *args, **options):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(gguf_bytes(*args, **options))
     return path
+
+
+def save_ollama(models, layers, blobs):
+    """Returns the manifest. A layer is (kind, digest), and `blobs` maps a digest's digits to bytes."""
+    manifest = models / "manifests" / "host" / "library" / "tiny" / "latest"
+    manifest.parent.mkdir(parents=True)
+    listed = [{"mediaType": f"application/vnd.ollama.image.{kind}", "digest": text} for kind, text in layers]
+    manifest.write_text(json.dumps({"schemaVersion": 2, "layers": listed}))
+    (models / "blobs").mkdir()
+    for digits, data in blobs.items():
+        (models / "blobs" / f"sha256-{digits}").write_bytes(data)
+    return manifest

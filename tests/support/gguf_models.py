@@ -4,20 +4,53 @@ import hashlib
 import math
 
 import numpy as np
-
 from support.gguf_files import ARRAY, F32, STRING, U32, save_gguf, tensor
 
 FLOAT_TYPES = ["f32", "f16", "bf16"]
-TYPES = [*FLOAT_TYPES, *"q8_0 q4_0 q4_1 q5_0 q5_1 q4_k_s q4_k_m q5_k_s q5_k_m q6_k".split()]
+TYPES = [
+    *FLOAT_TYPES,
+    *["q8_0", "q4_0", "q4_1", "q5_0", "q5_1", "q4_k_s", "q4_k_m", "q5_k_s", "q5_k_m", "q6_k"],
+]
 ATTENTION = ["attn_q", "attn_k", "attn_v", "attn_output"]
 DENSE = [*ATTENTION, "ffn_gate", "ffn_up", "ffn_down"]
 EXPERTS = [*ATTENTION, "ffn_gate_inp", "ffn_up_exps", "ffn_down_exps", "ffn_down_shexp"]
 FUSED = ["attn_qkv", "attn_output", "ffn_up", "ffn_down"]
-UNUSUAL = """attn_kv_b attn_q_norm attn_rel_b altup_proj laurel_l per_layer_model_proj ssm_conv1d_q
-    shortconv.conv time_mix_first time_mix_w0 time_mix_w1 time_mix_w2 time_mix_v0 time_mix_v1 time_mix_v2
-    time_mix_a0 time_mix_a1 time_mix_a2 time_mix_g1 time_mix_g2 time_mix_decay_w1 time_mix_decay_w2
-    time_mix_lerp_fused time_mix_key time_mix_w10 position_embd rel_pos_h patch_embd patch_merger sam.pos_embd
-    sam.neck.0 sam.net_2 conv1d conv.dw""".split()
+UNUSUAL = [
+    "attn_kv_b",
+    "attn_q_norm",
+    "attn_rel_b",
+    "altup_proj",
+    "laurel_l",
+    "per_layer_model_proj",
+    "ssm_conv1d_q",
+    "shortconv.conv",
+    "time_mix_first",
+    "time_mix_w0",
+    "time_mix_w1",
+    "time_mix_w2",
+    "time_mix_v0",
+    "time_mix_v1",
+    "time_mix_v2",
+    "time_mix_a0",
+    "time_mix_a1",
+    "time_mix_a2",
+    "time_mix_g1",
+    "time_mix_g2",
+    "time_mix_decay_w1",
+    "time_mix_decay_w2",
+    "time_mix_lerp_fused",
+    "time_mix_key",
+    "time_mix_w10",
+    "position_embd",
+    "rel_pos_h",
+    "patch_embd",
+    "patch_merger",
+    "sam.pos_embd",
+    "sam.neck.0",
+    "sam.net_2",
+    "conv1d",
+    "conv.dw",
+]
 
 
 def weights(name, shape, dtype):
