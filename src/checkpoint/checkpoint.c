@@ -3,6 +3,7 @@
 #include "base/cache.h"
 #include "base/json.h"
 #include "base/log.h"
+#include "checkpoint/fuse_layers.h"
 #include "checkpoint/key.h"
 #include "checkpoint/load.h"
 #include "schemes/schemes.h"
@@ -87,7 +88,8 @@ static bool arrange_tensors(struct checkpoint *checkpoint, struct error *err)
     struct catalog *catalog = &checkpoint->catalog;
     return (!checkpoint->options.key || select_key(checkpoint, err)) && catalog_sort_names(catalog, err) &&
            decode_weights(checkpoint, err) && refuse_if_all_skipped(catalog, err) &&
-           catalog_assign_paths(catalog, err) && transpose_all(checkpoint, err);
+           catalog_assign_paths(catalog, err) && fuse_layers(&checkpoint->fused, catalog, err) &&
+           transpose_all(checkpoint, err);
 }
 
 struct checkpoint *checkpoint_open(const char *path, const struct checkpoint_options *options,
