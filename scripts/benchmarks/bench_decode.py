@@ -10,7 +10,7 @@ from functools import partial
 
 import libggml
 import numpy as np
-from harness import MIB, Bench, Side, timed
+from harness import MIB, Bench, repeated
 from kernel_module import converter
 
 TYPES = [
@@ -33,10 +33,6 @@ def random_blocks(name: str) -> np.ndarray:
     blocks = np.random.default_rng(0).integers(0, 256, (4 * count, size), np.uint8)
     largest = np.abs(libggml.dequantize(name, blocks.tobytes())).reshape(-1, elems).max(axis=1)
     return blocks[np.flatnonzero((largest > 1e-20) & (largest < 1e20))[np.arange(count)]]
-
-
-def repeated(call: Callable[[], object], calls: int) -> Side:
-    return lambda: timed(lambda: [call() for _ in range(calls)]) / calls
 
 
 def compare(bench: Bench, name: str) -> float:

@@ -22,6 +22,10 @@ def timed(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
+def repeated(call: Callable[[], object], calls: int) -> Side:
+    return lambda: timed(lambda: [call() for _ in range(calls)]) / calls
+
+
 def read_files(paths: Iterable[Path], size: int = MIB) -> None:
     buffer = memoryview(bytearray(size))
     for path in paths:

@@ -7,6 +7,7 @@ import ctypes
 import sys
 from collections.abc import Callable
 from ctypes import c_char_p, c_int, c_int64, c_size_t, c_void_p
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -54,17 +55,25 @@ def block_size(type_name: str) -> tuple[int, int]:
     return traits.block_elems, traits.block_bytes
 
 
+def encoder(
+    type_name: str, out: np.ndarray, values: np.ndarray, importance: np.ndarray | None = None
+) -> Callable[[], int]:
+    """A call of ggml_quantize_chunk on contiguous f32 as one row. The caller keeps the arrays alive."""
+    weights = None if importance is None else importance.ctypes.data
+    arguments = (values.ctypes.data, out.ctypes.data, 0, 1, values.size, weights)
+    return partial(_lib.ggml_quantize_chunk, _find(type_name)[0], *arguments)
+
+
 def quantize(type_name: str, values: np.ndarray, importance: np.ndarray | None = None) -> bytes:
-    """ggml_quantize_chunk over all the values as one row. Some IQ types need an importance for each."""
-    type_id, traits = _find(type_name)
+    """Some IQ types need an importance for each value."""
+    elems, size = block_size(type_name)
     values = np.ascontiguousarray(values, np.float32)
-    assert values.size % traits.block_elems == 0
+    assert values.size % elems == 0
     if importance is not None:
         importance = np.ascontiguousarray(importance, np.float32)
         assert importance.size == values.size
-    out = np.zeros(values.size // traits.block_elems * traits.block_bytes, np.uint8)
-    weights = None if importance is None else importance.ctypes.data
-    _lib.ggml_quantize_chunk(type_id, values.ctypes.data, out.ctypes.data, 0, 1, values.size, weights)
+    out = np.zeros(values.size // elems * size, np.uint8)
+    encoder(type_name, out, values, importance)()
     return out.tobytes()
 
 
