@@ -73,6 +73,12 @@ bool ends_with_any_case(const char *text, const char *suffix)
     return strcasecmp(tail_as_long_as(text, suffix), suffix) == 0;
 }
 
+size_t stem_length(const char *name)
+{
+    const char *dot = strrchr(name, '.');
+    return dot && dot > name ? (size_t)(dot - name) : strlen(name);
+}
+
 void name_list_add(struct name_list *list, const char *name, size_t length)
 {
     enum { MAX_NAME = 120, ROOM_FOR_REST = 40 };

@@ -22,6 +22,8 @@ void escape_text(char *out, const char *text, size_t length, const char *also);
 bool starts_with(const char *text, const char *prefix);
 bool ends_with(const char *text, const char *suffix);
 bool ends_with_any_case(const char *text, const char *suffix);
+/* The length of a file's name without its last extension. */
+size_t stem_length(const char *name);
 
 /* A short list for a message: "a, b, c and 7 more". Start from {0}. */
 struct name_list {

@@ -6,5 +6,11 @@ core_sources += files(
   'gguf/header.c',
   'gguf/ollama.c',
   'gguf/tensors.c',
+  'numpy/header.c',
+  'numpy/numpy.c',
+  'onnx/initializer.c',
+  'onnx/onnx.c',
+  'onnx/repeated.c',
+  'onnx/wire.c',
   'safetensors.c',
 )
