@@ -9,6 +9,7 @@ import pytest
 from support.checkpoints import normal, safetensors_bytes, save_safetensors, save_shards
 from support.program import FIXTURES, mounted, output, refusal, run
 from support.reading import read_every_way
+from support.recipes import bf16_bytes
 
 MODELS = "models/safetensors"
 VARIANTS = ["stored", "f32", "f16", "bf16"]
@@ -46,11 +47,6 @@ def write_files(folder, files):
         (folder / name).write_bytes(text.encode())
 
 
-def bf16_bytes(array):
-    bits = array.view(np.uint32)
-    return ((bits + 0x7FFF + (bits >> 16 & 1)) >> 16).astype(np.uint16).tobytes()
-
-
 def test_shards_merge_and_only_matrices_narrow(tmp_path):
     matrices = {f"layer.{i}": normal(3 + i, 1001, seed=i) for i in range(40)}
     bias, ids, mask = normal(7, dtype=np.float16), np.arange(6).reshape(2, 3), np.ones((1, 3), bool)
@@ -59,7 +55,9 @@ def test_shards_merge_and_only_matrices_narrow(tmp_path):
     with mounted(tmp_path) as mount:
         for variant in VARIANTS:
             dtype, cast = casts.get(variant, ("F32", np.ndarray.tobytes))
-            kept = ("F32", [7], bias.astype("f").tobytes()) if variant == "f32" else ("F16", [7], bias.tobytes())
+            kept = (
+                ("F32", [7], bias.astype("f").tobytes()) if variant == "f32" else ("F16", [7], bias.tobytes())
+            )
             expected = {name: (dtype, list(a.shape), cast(a)) for name, a in matrices.items()}
             expected |= {"bias": kept, "empty": (dtype, [0, 2], b"")}
             expected |= {"ids": ("I64", [2, 3], ids.tobytes()), "a.mask": ("BOOL", [1, 3], mask.tobytes())}
@@ -90,7 +88,9 @@ def test_stored_keeps_every_dtype():
     ],
 )
 def test_names(tmp_path, names, expected):
-    assert list(model_of(save_safetensors(tmp_path / "m", dict.fromkeys(names, normal(2))), "f32")) == expected
+    assert (
+        list(model_of(save_safetensors(tmp_path / "m", dict.fromkeys(names, normal(2))), "f32")) == expected
+    )
 
 
 def test_known_side_files_are_carried(tmp_path):
@@ -116,7 +116,12 @@ def test_a_changed_side_file_fails_its_reads(tmp_path, name):
 
 @pytest.mark.parametrize(("start", "newline"), [("", "\n"), ("\ufeff", "\r\n")])
 def test_config_keeps_pythons_values(tmp_path, start, newline):
-    kept = {"model_type": "x", "limit": [0.1, float("inf"), -float("inf")], "nan": float("nan"), "text": "NaN"}
+    kept = {
+        "model_type": "x",
+        "limit": [0.1, float("inf"), -float("inf")],
+        "nan": float("nan"),
+        "text": "NaN",
+    }
     kept |= {"big": 10**30, "tricky": '}"dtype": \\', "empty": {}, "ssm": {"dtype": "float32"}}
     kept |= {"quantization_config": {"nothing": "decoded"}}
     inner = {"model_type": "y"}
@@ -126,7 +131,10 @@ def test_config_keeps_pythons_values(tmp_path, start, newline):
     write_files(tmp_path, {"config.json": start + text.replace("\n", newline)})
     dtypes = {"dtype": "bfloat16", "torch_dtype": "bfloat16"}
     with mounted(tmp_path) as mount:
-        for variant, expected in ("stored", config), ("bf16", kept | {"text_config": inner | dtypes} | dtypes):
+        for variant, expected in (
+            ("stored", config),
+            ("bf16", kept | {"text_config": inner | dtypes} | dtypes),
+        ):
             written = read_every_way(mount / MODELS / variant / "config.json").decode()
             assert repr(json.loads(written)) == repr(expected)
 
@@ -157,7 +165,12 @@ def test_a_pipeline_keeps_its_layout(tmp_path):
     files |= {"scheduler/scheduler_config.json": "{}", "tokenizer/vocab.json": "{}"}
     write_files(tmp_path, files | {"notes/vocab.json": "{}"})
     weights = "diffusion_pytorch_model.safetensors"
-    assert listing(tmp_path) == {*files, f"unet/{weights}", f"unet2/{weights}", "text_encoder/model.safetensors"}
+    assert listing(tmp_path) == {
+        *files,
+        f"unet/{weights}",
+        f"unet2/{weights}",
+        "text_encoder/model.safetensors",
+    }
     assert list(model_of(tmp_path, "f16", file=f"unet/{weights}")) == ["w"]
     assert json.loads(output("cat", tmp_path, f"{MODELS}/f16/unet2/config.json")) == diffusers_config
     assert listing(tmp_path, "f16", "key=unet2") == {weights, "config.json"}
@@ -174,7 +187,9 @@ def test_a_pipeline_keeps_its_layout(tmp_path):
     ],
 )
 def test_an_adapter_keeps_its_layout_and_metadata(tmp_path, stem, expected):
-    save_safetensors(tmp_path / f"{stem}.safetensors", WEIGHT, {"lora_adapter_metadata": "{}", "format": "np"})
+    save_safetensors(
+        tmp_path / f"{stem}.safetensors", WEIGHT, {"lora_adapter_metadata": "{}", "format": "np"}
+    )
     write_files(tmp_path, {"adapter_config.json": "{}"})
     assert listing(tmp_path) == expected
     metadata, _ = parse(output("cat", tmp_path, f"{MODELS}/f32/{max(expected)}"))

@@ -30,9 +30,10 @@ bool draft_dtype(struct draft *draft, enum dtype *out)
 {
     const json_t *value = draft_member(draft, "dtype");
     const char *name = json_string_value(value);
-    if (!value || (name && dtype_from_name(name, out)))
+    const bool is_text = name && strlen(name) == json_string_length(value);
+    if (!value || (is_text && dtype_from_name(name, out)))
         return true;
-    if (!name)
+    if (!is_text)
         return fail(draft->err, ERR_USAGE, "\"dtype\" must be a string such as \"f32\"");
     struct nearest nearest = nearest_to(name);
     for (enum dtype dtype = 0; dtype < DT_COUNT; dtype++)
