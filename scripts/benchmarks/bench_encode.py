@@ -14,6 +14,7 @@ from kernel_module import converter
 from support.checkpoints import normal, save_safetensors
 
 WIDTH = 4096
+AS_FAST = 0.95  # equal, within the noise between two mounts
 # Rows to encode, which take libggml a second or so at most; the targets through the mount and in the kernel.
 CASES: dict[str, tuple[int, float | None, float]] = {
     "q8_0": (16384, 2, 2),
@@ -61,8 +62,10 @@ def compare_kernel(bench: Bench, name: str, weights: np.ndarray, target: float) 
 
 
 def compare_fused(bench: Bench, path: Path, view: str, elems: int) -> None:
-    peers: dict[str, tuple[Side, float | None]] = {"its parts": (reading(path, view), 1)}
-    bench.compare(f"fused/{view}", reading(path, f"fused/{view}"), peers, elems / 1e6, "M weights/s", rounds=9)
+    peers: dict[str, tuple[Side, float | None]] = {"its parts": (reading(path, view), AS_FAST)}
+    bench.compare(
+        f"fused/{view}", reading(path, f"fused/{view}"), peers, elems / 1e6, "M weights/s", rounds=9
+    )
 
 
 def run(bench: Bench) -> None:

@@ -53,7 +53,7 @@ static const char *why_hidden(const struct entry *entry)
         return "its stored blocks do not survive transposing; read it from a converted view such as f32/";
     return entry->origin->scheme
                ? "it is decoded from several tensors; read it from a converted view such as f32/"
-               : "its parts have different dtypes; read it from a converted view such as f32/";
+               : "its parts are decoded or have different dtypes; read it from a converted view such as f32/";
 }
 
 bool view_open(const struct view *view, const struct entry *entry, struct file *out, struct error *err)

@@ -22,7 +22,9 @@ def save(folder, tensors):
 
 
 def fused_index(path, *options):
-    return {row["name"]: row for row in json.loads(output("cat", path, "fused/index.json", *options))["tensors"]}
+    return {
+        row["name"]: row for row in json.loads(output("cat", path, "fused/index.json", *options))["tensors"]
+    }
 
 
 def joined(tensors, dtype=np.float32, axis=0):
@@ -89,6 +91,16 @@ def test_parts_of_different_dtypes_are_only_in_the_converted_views(tmp_path):
         for view, dtype in {"f32": np.float32, "f64": np.float64}.items():
             assert read_every_way(mount / "fused" / view / "gate_up_proj.weight") == joined(tensors, dtype)
     assert "different dtypes" in refusal("cat", path, "fused/tensors/gate_up_proj.weight")
+
+
+def test_decoded_weights_are_joined_in_place_of_their_codes(tmp_path):
+    one_and_minus_two = ("F8_E4M3", np.array([[0x38, 0xC0]], np.uint8))
+    tensors = dict.fromkeys(("gate_proj.weight", "up_proj.weight"), one_and_minus_two)
+    tensors |= {"gate_proj.weight_scale": np.float32([3]), "up_proj.weight_scale": np.float32([5])}
+    save(tmp_path, tensors)
+    (tmp_path / "config.json").write_text('{"quantization_config": {"quant_method": "fp8"}}')
+    assert output("cat", tmp_path, "fused/f32/gate_up_proj.weight") == np.float32([3, -6, 5, -10]).tobytes()
+    assert "decoded" in refusal("cat", tmp_path, "fused/tensors/gate_up_proj.weight")
 
 
 def test_cross_attention_joins_keys_and_values(tmp_path):

@@ -7,6 +7,7 @@ import random
 import numpy as np
 import pytest
 from support.checkpoints import normal, save_safetensors
+from support.gguf_files import Tensor, save_gguf
 from support.program import FIXTURES, mounted, output, refusal
 from support.reading import read_every_way
 
@@ -44,6 +45,25 @@ def test_any_slice_equals_that_slice_of_the_whole(shuffled, name, cache):
 def test_the_thread_count_changes_nothing(shuffled, threads):
     packed = output("cat", shuffled, "packed/q4_k/w", "-o", f"threads={threads}")
     assert packed == fixture_rows("packed/q4_k")[PICKS].tobytes()
+
+
+@pytest.mark.parametrize(("stored", "ggml_type"), [("q8_0", 8), ("q4_k", 12), ("iq4_nl", 20)])
+def test_blocks_pass_through_or_are_packed_from_their_f32(tmp_path, stored, ggml_type):
+    blocks = fixture_rows(f"packed/{stored}")[PICKS[:50]].tobytes()
+    path = save_gguf(tmp_path / "model.gguf", tensors=[Tensor("w", (50, 256), ggml_type, blocks)])
+    values = np.frombuffer(output("cat", path, "f32/w"), np.float32)
+    plain = save_safetensors(tmp_path / "plain.safetensors", {"w": values})
+    with mounted(path, "cache=never") as mount:
+        for name in TYPES:
+            expected = blocks if name == stored else output("cat", plain, f"packed/{name}/w")
+            assert read_every_way(mount / f"packed/{name}/w") == expected
+
+
+def test_stored_blocks_pass_through_even_with_a_nan_scale(tmp_path):
+    block = b"\xff" * 34
+    path = save_gguf(tmp_path / "model.gguf", tensors=[Tensor("w", (32,), 8, block)])
+    assert output("cat", path, "packed/q8_0/w") == block
+    assert "NaN" in refusal("cat", path, "packed/q4_0/w")
 
 
 def test_only_real_tensors_with_rows_of_whole_blocks_are_packed(tmp_path):

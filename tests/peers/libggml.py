@@ -58,9 +58,9 @@ def block_size(type_name: str) -> tuple[int, int]:
 def encoder(
     type_name: str, out: np.ndarray, values: np.ndarray, importance: np.ndarray | None = None
 ) -> Callable[[], int]:
-    """A call of ggml_quantize_chunk on contiguous f32 as one row. The caller keeps the arrays alive."""
-    weights = None if importance is None else importance.ctypes.data
-    arguments = (values.ctypes.data, out.ctypes.data, 0, 1, values.size, weights)
+    """A call of ggml_quantize_chunk on contiguous f32 as one row. It keeps the arrays alive."""
+    weights = None if importance is None else importance.ctypes
+    arguments = (values.ctypes, out.ctypes, 0, 1, values.size, weights)
     return partial(_lib.ggml_quantize_chunk, _find(type_name)[0], *arguments)
 
 

@@ -16,7 +16,11 @@ from support.program import mounted
 QKV = ("q_proj", "k_proj", "v_proj")
 # For each model: its fused layers with their parts, and how many weights and biases that makes.
 MODELS = {
-    "HuggingFaceTB/SmolLM2-135M-Instruct": ({"qkv_proj": QKV, "gate_up_proj": ("gate_proj", "up_proj")}, 60, 0),
+    "HuggingFaceTB/SmolLM2-135M-Instruct": (
+        {"qkv_proj": QKV, "gate_up_proj": ("gate_proj", "up_proj")},
+        60,
+        0,
+    ),
     "google-bert/bert-base-uncased": ({"query_key_value": ("query", "key", "value")}, 12, 12),
     "openai/whisper-tiny": ({"qkv_proj": QKV}, 12, 0),
 }
@@ -60,7 +64,12 @@ def test_a_real_model(model):
 
 def test_the_fused_layer_computes_what_its_parts_do(tmp_path):
     config = transformers.LlamaConfig(
-        hidden_size=64, intermediate_size=96, num_hidden_layers=1, num_attention_heads=8, num_key_value_heads=2, vocab_size=32
+        hidden_size=64,
+        intermediate_size=96,
+        num_hidden_layers=1,
+        num_attention_heads=8,
+        num_key_value_heads=2,
+        vocab_size=32,
     )
     model = transformers.LlamaModel(config)
     model.save_pretrained(tmp_path, max_shard_size="8KB")
@@ -82,7 +91,9 @@ def test_a_gguf_whose_q_k_and_v_types_differ(tmp_path):
     for seed, (part, (kind, rows)) in enumerate(parts.items()):
         stored[kind] = libggml.quantize(kind, sample("normal", rows * 512, seed))
         blocks = np.frombuffer(stored[kind], np.uint8).reshape(rows, -1)
-        writer.add_tensor(f"blk.0.attn_{part}.weight", blocks, raw_dtype=gguf.GGMLQuantizationType[kind.upper()])
+        writer.add_tensor(
+            f"blk.0.attn_{part}.weight", blocks, raw_dtype=gguf.GGMLQuantizationType[kind.upper()]
+        )
     llama_cpp.finish(writer)
     values = {kind: libggml.dequantize(kind, blocks) for kind, blocks in stored.items()}
     name = "blk.0.attn_qkv.weight"
