@@ -4,12 +4,12 @@
 #include "formats/gguf/gguf.h"
 #include "formats/numpy/numpy.h"
 #include "formats/onnx/onnx.h"
+#include "formats/pytorch/pytorch.h"
 #include "formats/safetensors.h"
 
 /* In the order of probing: those with a magic number come before those that are guessed from structure. */
 static const struct format *const formats[] = {
-    &gguf_format,        &npy_format,  &npz_format, /* before PyTorch, which takes every other zip */
-    &safetensors_format, &onnx_format,
+    &gguf_format, &npy_format, &npz_format, &pytorch_format, &safetensors_format, &onnx_format,
 };
 
 const struct format *format_probe(const uint8_t *head, size_t length)
