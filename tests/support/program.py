@@ -72,13 +72,16 @@ class Mount:
         return json.loads((self.root / folder / "index.json").read_text())
 
 
+def mounted(checkpoint, *options, **how):
+    return serving([BINARY, "-f", "-o", ",".join(options), str(checkpoint)], **how)
+
+
 @contextlib.contextmanager
-def mounted(checkpoint, *options, at=None, **popen_options):
+def serving(command, at=None, **popen_options):
     """Fails if the daemon does not end cleanly at the unmount, which is how a sanitizer's report shows."""
     with tempfile.TemporaryDirectory() as folder, tempfile.NamedTemporaryFile() as log:
         point = Path(at or folder)
-        command = [BINARY, str(checkpoint), str(point), "-f", "-o", ",".join(options)]
-        process = subprocess.Popen(command, stderr=log, **popen_options)
+        process = subprocess.Popen([*command, str(point)], stderr=log, **popen_options)
         mount = Mount(point, process, log.name)
         try:
             wait_until(lambda: process.poll() is not None or is_mounted(point), "the mount")
