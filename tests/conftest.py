@@ -4,6 +4,8 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
+from support.sandbox import private_namespaces  # noqa: E402
+
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport():
@@ -17,3 +19,9 @@ def pytest_runtest_makereport():
 def as_root():
     if os.geteuid() != 0:
         pytest.skip("NOT RUN: this test needs root")
+
+
+@pytest.fixture
+def sandbox(as_root):
+    with private_namespaces():
+        yield

@@ -8,6 +8,7 @@
 #include "base/pool.h"
 #include "cli/commands.h"
 #include "cli/copy.h"
+#include "source/access.h"
 
 struct planned {
     const char *path;
@@ -160,7 +161,7 @@ enum exit_status run_export(const struct tree *tree, const struct arguments *arg
     const mode_t mask = umask(0);
     umask(mask);
     /* A private checkpoint's copy is private too. */
-    const mode_t readable = sources_readable(&tree->checkpoint->sources);
+    const mode_t readable = sources_access(&tree->checkpoint->sources).readable;
     struct exporting job = {tree, arguments->flags & FLAG_FORCE,
                             .mode = (readable | S_IRUSR | S_IWUSR) & ~mask};
     const char *path = arguments->operands[1], *destination;

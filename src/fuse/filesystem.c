@@ -2,9 +2,11 @@
 #include "fuse/filesystem.h"
 
 #include <errno.h>
+#include <xxhash.h>
 
 #include "base/log.h"
 #include "fuse/direct_mmap.h"
+#include "source/access.h"
 #include "views/stream.h"
 
 static const double FOREVER_SECONDS = 1e9;
@@ -19,17 +21,20 @@ static bool is_later(struct timespec a, struct timespec b)
 void filesystem_init(struct filesystem *fs, const struct tree *tree, const struct mount_options *options)
 {
     const struct sources *sources = &tree->checkpoint->sources;
-    const struct stat *first = &sources->list.items[0]->opened;
-    const mode_t readable = sources_readable(sources);
-    struct timespec newest = first->st_mtim;
+    const struct access access = sources_access(sources);
+    const mode_t readable = access.readable;
+    struct timespec newest = sources->list.items[0]->opened.st_mtim;
     for (size_t i = 0; i < sources->list.count; i++) {
         const struct stat *source = &sources->list.items[i]->opened;
         newest = is_later(source->st_mtim, newest) ? source->st_mtim : newest;
     }
     *fs = (struct filesystem){tree, options->cache, .can_map_direct = false};
+    /* Clients keep what they learnt of a handle's permissions, since its times do not move. */
+    const int64_t permissions[] = {options->uid, options->gid, options->umask};
+    fs->identity = XXH3_64bits_withSeed(permissions, sizeof permissions, tree->identity);
     fs->common = (struct stat){
-        .st_uid = options->uid == FROM_SOURCES ? first->st_uid : options->uid,
-        .st_gid = options->gid == FROM_SOURCES ? first->st_gid : options->gid,
+        .st_uid = options->uid == FROM_SOURCES ? access.owner : options->uid,
+        .st_gid = options->gid == FROM_SOURCES ? access.group : options->gid,
         .st_mode = options->umask == FROM_SOURCES ? readable | readable >> 2 : 0555 & ~options->umask,
         .st_nlink = 1,                /* for a folder, this tells find not to count on it */
         .st_blksize = MAX_READ_BYTES, /* cat and cp size their reads by it */
@@ -43,14 +48,14 @@ void filesystem_init(struct filesystem *fs, const struct tree *tree, const struc
  * handles are stale. */
 static fuse_ino_t id_of(const struct filesystem *fs, node_number number)
 {
-    return number == ROOT_NODE ? FUSE_ROOT_ID : (fs->tree->identity & ~(uint64_t)UINT32_MAX) | number;
+    return number == ROOT_NODE ? FUSE_ROOT_ID : (fs->identity & ~(uint64_t)UINT32_MAX) | number;
 }
 
 static struct fuse_entry_param entry_of(const struct filesystem *fs, const struct node *node)
 {
     struct fuse_entry_param entry = {
         .ino = id_of(fs, node->number),
-        .generation = node->number == ROOT_NODE ? 0 : (uint32_t)fs->tree->identity,
+        .generation = node->number == ROOT_NODE ? 0 : (uint32_t)fs->identity,
         .attr = fs->common,
         .attr_timeout = FOREVER_SECONDS,
         .entry_timeout = FOREVER_SECONDS,

@@ -8,6 +8,7 @@ struct filesystem {
     const struct tree *tree;
     enum cache_mode cache;
     struct stat common; /* the owner, times and permissions of every file */
+    uint64_t identity;  /* of the tree and the options that change its attributes */
     bool can_map_direct;
 };
 

@@ -1,4 +1,5 @@
 core_sources += files(
+  'access.c',
   'inflate.c',
   'inflater.c',
   'mapping.c',

@@ -141,21 +141,6 @@ uint64_t sources_fingerprint(const struct sources *sources, uint64_t seed)
     return seed;
 }
 
-mode_t sources_readable(const struct sources *sources)
-{
-    mode_t readable = S_IRUSR | S_IRGRP | S_IROTH;
-    for (size_t i = 0; i < sources->list.count; i++) {
-        if (sources->list.items[i]->is_setting)
-            continue;
-        const struct stat *source = &sources->list.items[i]->opened;
-        /* If it has another group, the first one's may read it only as others may. */
-        const bool same_group = source->st_gid == sources->list.items[0]->opened.st_gid;
-        readable &=
-            source->st_mode & (S_IRUSR | (same_group || source->st_mode & S_IROTH ? S_IRGRP : 0) | S_IROTH);
-    }
-    return readable;
-}
-
 static bool differs(const struct stat *now, const struct stat *opened)
 {
     return now->st_size != opened->st_size || now->st_mtim.tv_sec != opened->st_mtim.tv_sec ||

@@ -43,9 +43,6 @@ void sources_close(struct sources *sources);
 /* Equal for equal copies of the same files, and from their sizes, times and both ends alone. */
 uint64_t sources_fingerprint(const struct sources *sources, uint64_t seed);
 
-/* The read permissions that every source grants, with the first one's owner and group. */
-mode_t sources_readable(const struct sources *sources);
-
 /* Due after bytes are used and before the result is given out: it fails if they may not be those of the
  * opening. */
 bool source_check(struct source *source, struct error *err);

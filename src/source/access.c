@@ -1,0 +1,39 @@
+#include "source/access.h"
+
+#include <sys/xattr.h>
+
+enum { ALL_READ = S_IRUSR | S_IRGRP | S_IROTH, NON_OWNERS_READ = S_IRGRP | S_IROTH };
+
+static mode_t readable_bits(const struct source *source)
+{
+    const mode_t bits = source->opened.st_mode & ALL_READ;
+    /* Under an ACL, the group's bits are only a cap on its entries. */
+    const bool is_cap =
+        (bits & NON_OWNERS_READ) == S_IRGRP && getxattr(source->path, "system.posix_acl_access", NULL, 0) > 0;
+    return is_cap ? bits & ~S_IRGRP : bits;
+}
+
+/* What a source grants, told in terms of another owner and group, who may or may not be in its group. */
+static mode_t granted_to(const struct access *to, const struct source *source)
+{
+    const mode_t bits = readable_bits(source);
+    const mode_t same_classes = (source->opened.st_uid == to->owner ? S_IRUSR : 0) |
+                                (source->opened.st_gid == to->group ? NON_OWNERS_READ : 0);
+    const mode_t to_anyone = (bits & NON_OWNERS_READ) == NON_OWNERS_READ ? ALL_READ : 0;
+    return (bits & same_classes) | (to_anyone & ~same_classes);
+}
+
+struct access sources_access(const struct sources *sources)
+{
+    const struct stat *strictest = &sources->list.items[0]->opened;
+    for (size_t i = 1; i < sources->list.count; i++) {
+        const struct stat *source = &sources->list.items[i]->opened;
+        if (__builtin_popcount(source->st_mode & ALL_READ) <
+            __builtin_popcount(strictest->st_mode & ALL_READ))
+            strictest = source;
+    }
+    struct access access = {strictest->st_uid, strictest->st_gid, ALL_READ};
+    for (size_t i = 0; i < sources->list.count; i++)
+        access.readable &= granted_to(&access, sources->list.items[i]);
+    return access;
+}
