@@ -24,6 +24,7 @@ ckptfs = executable('ckptfs', program_sources,
   dependencies: [core_dep, fuse_dep],
   install: true,
 )
+subdir('scripts/system')
 if get_option('tests')
   subdir('tests')
 endif

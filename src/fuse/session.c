@@ -1,6 +1,7 @@
 #include "fuse/session.h"
 
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -39,6 +40,21 @@ static bool has_option(const struct mount_options *options, const char *name)
     return false;
 }
 
+/* Words of an fstab line that libfuse refuses: those for mount(8) and systemd, and those about access times,
+ * which never move here. */
+static bool is_for_others(const char *option)
+{
+    static const char *const patterns[] = {
+        "defaults", "auto",      "noauto",       "nofail",    "_netdev",   "user",
+        "users",    "nouser",    "owner",        "group",     "[xX]-*",    "comment=*",
+        "atime",    "*relatime", "*strictatime", "*diratime", "*lazytime",
+    };
+    for (size_t i = 0; i < COUNT_OF(patterns); i++)
+        if (fnmatch(patterns[i], option, 0) == 0)
+            return true;
+    return false;
+}
+
 /* The user's options come after our defaults, which they override, and before those that they may not. */
 static bool join_options(const struct mount_options *options, const char *source, char **list)
 {
@@ -46,9 +62,11 @@ static bool join_options(const struct mount_options *options, const char *source
     snprintf(fsname, sizeof fsname, "fsname=%s", source);
     bool ok = fuse_opt_add_opt(list, "subtype=ckptfs") == 0 && fuse_opt_add_opt_escaped(list, fsname) == 0;
     for (size_t i = 0; ok && i < options->libfuse.count; i++)
-        ok = fuse_opt_add_opt_escaped(list, options->libfuse.items[i]) == 0;
+        ok = is_for_others(options->libfuse.items[i]) ||
+             fuse_opt_add_opt_escaped(list, options->libfuse.items[i]) == 0;
     const bool shared = has_option(options, "allow_other") || has_option(options, "allow_root");
-    return ok && fuse_opt_add_opt(list, shared ? "ro,default_permissions" : "ro") == 0;
+    return ok && fuse_opt_add_opt(list, "ro,nosuid,nodev") == 0 &&
+           (!shared || fuse_opt_add_opt(list, "default_permissions") == 0);
 }
 
 static struct fuse_session *session_new(struct filesystem *fs, const char *source,
