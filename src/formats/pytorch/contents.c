@@ -1,5 +1,6 @@
 #include "formats/pytorch/contents.h"
 
+#include "base/text.h"
 #include "formats/pytorch/metadata.h"
 #include "formats/pytorch/names.h"
 #include "formats/pytorch/rebuild.h"
@@ -48,9 +49,8 @@ static bool add_tensor(struct contents *contents, const struct named *named, str
 
 static bool add_tensors(struct contents *contents, const struct value *name, struct error *err)
 {
-    const char *file = contents->scan->source->name, *dot = strrchr(file, '.');
-    const struct value stem = {VALUE_STRING, .count = dot && dot > file ? (size_t)(dot - file) : strlen(file),
-                               .text = file};
+    const char *file = contents->scan->source->name;
+    const struct value stem = {VALUE_STRING, .count = stem_length(file), .text = file};
     struct names names = {0};
     bool ok = find_tensors(contents, !name && is_tensor(contents->root) ? &stem : name, &names, err);
     for (size_t i = 0; ok && i < names.count; i++)

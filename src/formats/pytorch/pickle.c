@@ -277,9 +277,15 @@ static bool call_with_keywords(struct machine *m)
 static bool build(struct machine *m)
 {
     struct value *state = has_values(m, 2) ? *pop(m, 1) : NULL;
-    if (state && top(m)->type == VALUE_OBJECT)
+    if (!state || top(m)->type != VALUE_OBJECT)
+        return state;
+    /* A NumPy array of objects is no more than the list in its state. */
+    if (value_is(list_item(state, 4), VALUE_LIST) &&
+        ends_with(object_class(top(m)), "multiarray._reconstruct"))
+        *top(m)->object = (struct object){top(m)->object->callable, .state = state->items[4]};
+    else
         top(m)->object->state = state;
-    return state;
+    return true;
 }
 
 static bool push_persistent(struct machine *m)

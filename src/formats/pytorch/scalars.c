@@ -37,8 +37,7 @@ static struct numpy_parts numpy_parts_of(const struct value *value)
     if (is_numpy(value, "._frombuffer"))
         return (struct numpy_parts){object_argument(value, 2), object_argument(value, 1),
                                     object_argument(value, 0)};
-    /* An array of objects has a list as its data, and is looked into. */
-    if (is_numpy(value, "._reconstruct") && !value_is(list_item(state, 4), VALUE_LIST))
+    if (is_numpy(value, "._reconstruct"))
         return (struct numpy_parts){list_item(state, 1), list_item(state, 2), list_item(state, 4)};
     return (struct numpy_parts){0};
 }
