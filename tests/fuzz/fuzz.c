@@ -67,13 +67,21 @@ static void visit(const struct tree *tree, const struct node *folder, uint64_t *
     }
 }
 
+static void save(const char *path, const uint8_t *data, size_t size)
+{
+    const int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC, 0600);
+    require(fd >= 0 && write(fd, data, size) == (ssize_t)size && close(fd) == 0, "cannot save the input");
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     const char *input = getenv("FUZZ_INPUT"), *path = getenv("FUZZ_CHECKPOINT"),
-               *recipe = getenv("FUZZ_RECIPE");
+               *recipe = getenv("FUZZ_RECIPE"), *second = getenv("FUZZ_SECOND");
     require(input && path, "run this through scripts/fuzz");
-    const int fd = open(input, O_WRONLY | O_CREAT | O_TRUNC, 0600);
-    require(fd >= 0 && write(fd, data, size) == (ssize_t)size && close(fd) == 0, "cannot save the input");
+    const size_t first_size = second ? strnlen((const char *)data, size) : size;
+    save(input, data, first_size);
+    if (second)
+        save(second, data + min_u64(first_size + 1, size), size - min_u64(first_size + 1, size));
     if (!kernels.transpose)
         kernels_select(SIMD_LEVELS - 1);
 
