@@ -27,4 +27,5 @@ ckptfs = executable('ckptfs', program_sources,
 subdir('scripts/system')
 if get_option('tests')
   subdir('tests')
+  subdir('scripts/benchmarks')
 endif
