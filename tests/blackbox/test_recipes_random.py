@@ -10,7 +10,7 @@ from support.checkpoints import safetensors_bytes
 from support.gguf_files import Tensor, save_gguf
 from support.program import mounted
 from support.reading import read_every_way
-from support.recipes import bf16_bytes, save_recipe
+from support.recipes import bf16_bytes, q8_0_bytes, save_recipe
 
 PLAIN = {"f64": "f8", "f32": "f4", "f16": "f2", "i8": "i1", "i32": "i4", "i64": "i8"}
 BLOCKS = {"q8_0": 32, "q4_0": 32, "q8_k": 256, "f4_e2m1": 2, "f6_e2m3": 4}
@@ -37,14 +37,6 @@ def random_blocks(rng, dtype, count):
         np.hstack([data & 15, data >> 4]).astype("i1") - 8 if dtype == "q4_0" else data.view("i1")[:, :256]
     )
     return np.hstack([scales.view("u1"), data]), scales.astype("f") * codes
-
-
-def q8_0_bytes(values):
-    rows = values.astype("f").reshape(-1, 32)
-    scales = np.abs(rows).max(1, keepdims=True) / np.float32(127)
-    scaled = (rows * np.divide(1, scales, np.zeros_like(scales), where=scales > 0)).astype("d")
-    codes = np.trunc(scaled + np.copysign(0.5, scaled)).astype("i1")
-    return np.hstack([scales.astype("f2").view("u1"), codes.view("u1")]).tobytes()
 
 
 CONVERSIONS = {

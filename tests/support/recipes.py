@@ -17,6 +17,14 @@ def bf16_bytes(array):
     return ((bits + 0x7FFF + (bits >> 16 & 1)) >> 16).astype(np.uint16).tobytes()
 
 
+def q8_0_bytes(values):
+    rows = values.astype("f").reshape(-1, 32)
+    scales = np.abs(rows).max(1, keepdims=True) / np.float32(127)
+    scaled = (rows * np.divide(1, scales, np.zeros_like(scales), where=scales > 0)).astype("d")
+    codes = np.trunc(scaled + np.copysign(0.5, scaled)).astype("i1")
+    return np.hstack([scales.astype("f2").view("u1"), codes.view("u1")]).tobytes()
+
+
 def random_weights(shapes):
     return {name: normal(*shape, seed=seed) for seed, (name, shape) in enumerate(shapes.items())}
 
