@@ -26,11 +26,15 @@ static bool audit_tensor(void *context, size_t index, struct error *err)
 {
     const struct work *work = context;
     struct finding *finding = &work->audit->findings[index];
-    if (survey_tensor(work->audit->checkpoint->catalog.entries.items[index].tensor, work->meter,
-                      &finding->survey, err))
-        return true;
-    finding->survey = (struct survey){0};
-    return keep_damage(&finding->damage, err);
+    const struct entry *entry = &work->audit->checkpoint->catalog.entries.items[index];
+    if (!survey_tensor(entry->tensor, work->meter, &finding->survey, err)) {
+        finding->survey = (struct survey){0};
+        return keep_damage(&finding->damage, err);
+    }
+    /* The packed codes of a quantised weight are large numbers that nobody converts. */
+    if (!(entry->flags & IN_VIEWS))
+        finding->survey.census.f16_overflow = 0;
+    return true;
 }
 
 static bool audit_file(void *context, size_t index, struct error *err)
@@ -49,8 +53,8 @@ bool audit_run(const struct checkpoint *checkpoint, const struct meter *meter, s
     *out = (struct audit){checkpoint, allocate(tensors, sizeof *out->findings, err),
                           .file_damage = allocate(files, sizeof *out->file_damage, err)};
     struct work work = {out, meter};
-    if (!out->findings || !out->file_damage || !for_each_tensor(tensors, audit_tensor, &work, err) ||
-        !parallel_for(files, audit_file, &work, err))
+    if (!out->findings || !out->file_damage || !unread_find(checkpoint, &out->unread, err) ||
+        !for_each_tensor(tensors, audit_tensor, &work, err) || !parallel_for(files, audit_file, &work, err))
         return false;
     for (const struct finding *finding = out->findings; finding < out->findings + tensors; finding++) {
         out->with_nan += finding->survey.census.nan != 0;
@@ -71,6 +75,7 @@ void audit_free(struct audit *audit)
         free(audit->file_damage[i]);
     free(audit->findings);
     free(audit->file_damage);
+    unread_free(&audit->unread);
 }
 
 bool audit_passed(const struct audit *audit)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analysis/statistics.h"
-#include "checkpoint/checkpoint.h"
+#include "analysis/unread.h"
 
 struct finding {
     struct survey survey; /* zeros if damaged */
@@ -13,6 +13,7 @@ struct audit {
     const struct checkpoint *checkpoint;
     struct finding *findings; /* one for each entry of the catalog */
     char **file_damage;       /* one for each source, or NULL in its place */
+    struct unread unread;
     /* How many tensors have each. */
     size_t with_nan, with_inf, with_f16_overflow, damaged;
     size_t damaged_files;

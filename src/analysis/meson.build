@@ -5,4 +5,5 @@ core_sources += files(
   'extremes.c',
   'statistics.c',
   'sweep.c',
+  'unread.c',
 )

@@ -128,7 +128,6 @@ void checkpoint_close(struct checkpoint *checkpoint)
     catalog_free(&checkpoint->catalog);
     catalog_free(&checkpoint->fused);
     free(checkpoint->components.items);
-    free(checkpoint->unread.items);
     sources_close(&checkpoint->sources);
     arena_free(&checkpoint->arena);
     free(checkpoint);

@@ -24,8 +24,6 @@ struct checkpoint {
     const char *folder; /* that holds the components */
     const struct format *format;
     ARRAY_OF(struct component) components;
-    /* Checkpoint files that lie in the folder and were passed over, such as optimizer.pt. */
-    ARRAY_OF(const char *) unread;
     struct catalog catalog, fused, transposed;
     const char
         *metadata; /* the text of metadata.json: a tokenizer's would take ten times as much as a tree */

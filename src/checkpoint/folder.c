@@ -127,6 +127,12 @@ static bool add_item(struct folder *folder, struct arena *arena, int fd, const c
     return ARRAY_PUSH(&folder->candidates, err, file);
 }
 
+bool is_folder(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
 static int is_listed(const struct dirent *item)
 {
     return item->d_name[0] == '.' ? strcmp(item->d_name, ".metadata") == 0

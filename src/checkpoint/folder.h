@@ -21,6 +21,8 @@ struct folder {
     bool has_variant; /* the one asked for */
 };
 
+bool is_folder(const char *path);
+
 /* Reads the start of each regular file. `variant` may be NULL. */
 bool folder_list(struct folder *folder, struct arena *arena, const char *path, const char *variant,
                  struct error *err);

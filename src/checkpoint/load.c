@@ -40,22 +40,6 @@ static bool load_file(const struct loading *l, const char *path, bool named_as_i
     return format;
 }
 
-static bool note_unread(const struct loading *l, const struct folder *folder, const char *prefix)
-{
-    for (size_t i = 0; i < folder->candidates.count; i++) {
-        const struct candidate *file = &folder->candidates.items[i];
-        const char *path = arena_printf(l->arena, l->err, "%s/%s", folder->path, file->name);
-        if (!path)
-            return false;
-        if (!file->is_index && !sources_find(&l->checkpoint->sources, path)) {
-            const char *name = arena_printf(l->arena, l->err, "%s%s", prefix, file->name);
-            if (!name || !ARRAY_PUSH(&l->checkpoint->unread, l->err, name))
-                return false;
-        }
-    }
-    return true;
-}
-
 static bool load_weights(struct loading *l, struct folder *folder, const char *prefix, json_t *metadata)
 {
     if (!folder_choose(folder, l->err) || !begin_component(l, folder->path, prefix))
@@ -71,7 +55,7 @@ static bool load_weights(struct loading *l, struct folder *folder, const char *p
         if (file->format && file->format->grouping == OPENS_OWN_PARTS)
             break;
     }
-    return note_unread(l, folder, prefix);
+    return true;
 }
 
 static bool list_folder(const struct loading *l, const char *parent, const char *name, struct folder *out)
@@ -114,9 +98,7 @@ static bool load_components(struct loading *l, const struct folder *top)
         if (!ok)
             return false;
     }
-    if (l->checkpoint->components.count)
-        return note_unread(l, top, "");
-    if (steps.count && !top->has_weights)
+    if (!l->checkpoint->components.count && steps.count && !top->has_weights)
         return fail(l->err, ERR_USAGE, "%s: it holds only training steps; name one of: %s", top->path,
                     steps.text);
     return true;
@@ -133,12 +115,6 @@ static bool load_model_folder(struct loading *l, struct folder *top)
                ? load_weights(l, top, "", l->metadata)
                : fail(l->err, ERR_USAGE, "%s: no checkpoint is in this folder; name a model's folder or file",
                       top->path);
-}
-
-static bool is_folder(const char *path)
-{
-    struct stat status;
-    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
 /* Empty if refs/main is not there or not a commit's hash. */

@@ -61,8 +61,8 @@ static void print_text(const struct audit *audit)
         if (audit->file_damage[i])
             print_note("damaged", NULL, audit->file_damage[i]);
     print_skipped("skipped", &checkpoint->catalog);
-    for (size_t i = 0; i < checkpoint->unread.count; i++)
-        print_note("not read", checkpoint->unread.items[i], NULL);
+    for (size_t i = 0; i < audit->unread.paths.count; i++)
+        print_note("not read", audit->unread.paths.items[i], NULL);
     const struct total totals[] = {
         {audit->with_nan, "with NaN"},
         {audit->with_inf, "with Inf"},
@@ -125,8 +125,8 @@ static bool print_json(const struct audit *audit, struct error *err)
                           audit->file_damage[i]);
     report_skipped(&report, "skipped", &checkpoint->catalog);
     report_list(&report, "unread");
-    for (size_t i = 0; i < checkpoint->unread.count; i++)
-        report_item(&report, string_to_json(checkpoint->unread.items[i]));
+    for (size_t i = 0; i < audit->unread.paths.count; i++)
+        report_item(&report, string_to_json(audit->unread.paths.items[i]));
     return report_end(&report, err);
 }
 

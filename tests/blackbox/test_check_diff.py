@@ -56,6 +56,7 @@ def test_every_fixture_against_its_npy_files(tmp_path, case):
     for name, values in arrays.items():
         expected = sightings(values)
         assert {key: found.get(name, sightings(np.zeros(1)))[key] for key in expected} == expected, name
+    assert all(name in arrays for name, row in found.items() if row["f16_overflow"])
     same = report(1 if index.get("skipped") else 0, "diff", checkpoint, checkpoint, *options)
     assert same["equal"] == len(arrays)
 
@@ -90,6 +91,17 @@ def test_check_only_reports_large_values_and_unread_files(tmp_path):
     found = report(0, "check", tmp_path)
     assert (found["ok"], found["checked"], found["unread"]) == (True, 1, ["optimizer.pt"])
     assert lines(0, "check", tmp_path)[2:] == ["# not read: optimizer.pt", "# ok: 1 tensor read, 1 too large for f16"]
+
+
+@pytest.mark.parametrize("weights", ["model.safetensors", "unet/model.safetensors"])
+def test_check_names_what_it_passed_over_in_subfolders(tmp_path, weights):
+    others = ["checkpoint-5/model.safetensors", "state/optimizer.pt", "unet/model.fp16.safetensors"]
+    for name in (weights, *others):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        save_safetensors(tmp_path / name, {"t": np.float32([1 if name == weights else np.nan])})
+    (tmp_path / "state/notes.txt").write_text("no checkpoint")
+    assert report(0, "check", tmp_path)["unread"] == report(0, "check", f"{tmp_path}/")["unread"] == others
+    assert report(0, "check", tmp_path / weights)["unread"] == []
 
 
 def test_a_skipped_tensor_is_a_finding(tmp_path):
