@@ -69,7 +69,9 @@ static bool require_tensor(void *context, const json_t *tensor, struct json_read
     char name[NAME_MAX + 1 + MAX_NAME_BYTES];
     const size_t length = min_u64(json_string_length(tensor), MAX_NAME_BYTES);
     const char *end = mempcpy(stpcpy(name, index->scan->prefix), json_string_value(tensor), length);
-    if (!catalog_find(&index->scanned, name, end - name, IN_STORED))
+    /* The index of pickled shards also lists what is no tensor, such as a layer's extra state. */
+    if (!catalog_find(&index->scanned, name, end - name, IN_STORED) &&
+        !json_object_getn(index->scan->metadata, json_string_value(tensor), length))
         return fail(err, ERR_CORRUPT,
                     "no shard holds " QUOTED "; the index and the shards are from different saves",
                     json_string_value(tensor));

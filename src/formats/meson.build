@@ -26,6 +26,7 @@ core_sources += files(
   'pytorch/rebuild.c',
   'pytorch/scalars.c',
   'pytorch/script.c',
+  'pytorch/tar.c',
   'pytorch/value.c',
   'safetensors.c',
 )

@@ -3,6 +3,7 @@
 import io
 import pickle
 import struct
+import tarfile
 import zipfile
 from dataclasses import dataclass
 
@@ -28,6 +29,10 @@ class Storage:
     view: tuple | None = None  # (key, first, count), before torch 0.4
 
 
+def storage_class(array):
+    return Global(f"torch.{STORAGE_CLASSES[array.dtype.str[1:]]}Storage")
+
+
 def strided(array, offset, shape, strides, *more, function="_rebuild_tensor_v2"):
     storage = array if isinstance(array, Storage) else Storage(array)
     return Call(f"torch._utils.{function}", storage, offset, shape, strides, *(more or (False, {})))
@@ -46,8 +51,7 @@ class Pickler(pickle._Pickler):
         if not isinstance(value, Storage):
             return None
         key, array = self.storages.setdefault(id(value.array), (str(len(self.storages)), value.array))
-        kind = Global(f"torch.{STORAGE_CLASSES[array.dtype.str[1:]]}Storage")
-        return "storage", kind, key, "cpu", array.size, value.view
+        return "storage", storage_class(array), key, "cpu", array.size, value.view
 
     def save(self, value, save_persistent_id=True):
         if isinstance(value, Global):
@@ -73,7 +77,7 @@ def pickled(value):
 
 
 def save_records(path, records, compression=zipfile.ZIP_STORED):
-    with zipfile.ZipFile(path, "w", compression) as archive:
+    with zipfile.ZipFile(path, "w", compression, compresslevel=1) as archive:
         for name, data in records.items():
             archive.writestr(f"archive/{name}", data)
     return path
@@ -81,7 +85,9 @@ def save_records(path, records, compression=zipfile.ZIP_STORED):
 
 def save_zip(path, value, **records):
     data, storages = pickled(value)
-    return save_records(path, {"data.pkl": data} | {f"data/{k}": a.tobytes() for k, a in storages.items()} | records)
+    return save_records(
+        path, {"data.pkl": data} | {f"data/{k}": a.tobytes() for k, a in storages.items()} | records
+    )
 
 
 def save_legacy(path, value, version=1001, keys=None):
@@ -89,4 +95,43 @@ def save_legacy(path, value, version=1001, keys=None):
     head = b"".join(pickle.dumps(part, 2) for part in (LEGACY_MAGIC, version, {}))
     tail = b"".join(struct.pack("<Q", array.size) + array.tobytes() for array in storages.values())
     path.write_bytes(head + data + pickle.dumps(list(storages) if keys is None else keys, 2) + tail)
+    return path
+
+
+def tar_files(value, storages, parts, tensors):
+    """The files of torch's first format. Bytes in `value` are references: the number of a tensor in decimal.
+
+    `storages` maps numbers to arrays, `parts` lists (number, storage, first, count), and `tensors` maps
+    numbers to (storage, shape, strides, offset).
+    """
+
+    def dumps(item):
+        pickler = Pickler(file := io.BytesIO())
+        pickler.persistent_id = lambda member: member.decode() if isinstance(member, bytes) else None
+        pickler.dump(item)
+        return file.getvalue()
+
+    stored, described = dumps(len(storages)), dumps(len(tensors))
+    for number, array in storages.items():
+        stored += (
+            dumps((number, "cpu", storage_class(array))) + struct.pack("<Q", array.size) + array.tobytes()
+        )
+    for number, (storage, shape, strides, offset) in tensors.items():
+        counts = np.array([len(shape) | 0x5A5A << 32, *shape, *strides, offset], "<i8")
+        described += dumps((number, storage, Global("torch.FloatTensor"))) + counts.tobytes()
+    system = dumps({"protocol_version": 1000, "little_endian": True})
+    return {
+        "sys_info": system,
+        "pickle": dumps(value),
+        "tensors": described,
+        "storages": stored + dumps(parts),
+    }
+
+
+def save_tar(path, files):
+    with tarfile.open(path, "w", format=tarfile.PAX_FORMAT) as archive:
+        for name, data in files.items():
+            entry = tarfile.TarInfo(name)
+            entry.size, entry.mtime = len(data), 0.5
+            archive.addfile(entry, io.BytesIO(data))
     return path

@@ -36,13 +36,12 @@ static int compare_storages(const void *left, const void *right)
 static bool list_storages(struct legacy *legacy, struct error *err)
 {
     struct pickles *pickles = &legacy->contents.pickles;
-    struct storage *storages =
-        pickles_allocate(pickles, pickles->persistent_ids.count * sizeof *storages, err);
+    struct storage *storages = pickles_allocate(pickles, pickles->references.count * sizeof *storages, err);
     if (!storages)
         return false;
     size_t count = 0;
-    for (size_t i = 0; i < pickles->persistent_ids.count; i++) {
-        const struct value *id = pickles->persistent_ids.items[i];
+    for (size_t i = 0; i < pickles->references.count; i++) {
+        const struct value *id = pickles->references.items[i]->id;
         struct storage_id storage;
         if (value_equals(list_item(id, 0), "module"))
             continue;

@@ -55,7 +55,7 @@ void pickles_free(struct pickles *pickles)
 {
     pickles->budget->bytes -= pickles->arena_bytes;
     arena_free(&pickles->arena);
-    free(pickles->persistent_ids.items);
+    free(pickles->references.items);
 }
 
 static bool damaged(const struct machine *m, const char *fault)
@@ -152,11 +152,7 @@ static bool read_line(struct machine *m, struct value *line)
 static bool push_decimal(struct machine *m)
 {
     struct value line;
-    char digits[24] = {0};
-    if (!read_line(m, &line))
-        return false;
-    memcpy(digits, line.text, min_u64(line.count, sizeof digits - 1));
-    return push_integer(m, strtoll(digits, NULL, 10));
+    return read_line(m, &line) && push_integer(m, decimal_of(&line));
 }
 
 static bool push_global(struct machine *m, const struct value *module, const struct value *name)
@@ -247,6 +243,10 @@ static bool push_call(struct machine *m, struct value *callable, struct value *a
         return push_dict(m, list_item(arguments, 0));
     if (list_item(arguments, 0) && stands_for_its_argument(name))
         return push(m, arguments->items[0]);
+    /* dill, which Ultralytics saves with, spells a built-in class as a call. */
+    if (strcmp(name, "dill._dill._load_type") == 0 && list_item(arguments, 0))
+        return push_global(m, &(struct value){VALUE_STRING, .count = strlen("builtins"), .text = "builtins"},
+                           arguments->items[0]);
     struct object *object = pickles_allocate(m->pickles, sizeof *object, m->err);
     if (!object)
         return false;
@@ -292,8 +292,8 @@ static bool push_persistent(struct machine *m)
 {
     struct value *id = has_values(m, 1) ? *pop(m, 1) : NULL;
     return id && spend_bytes(m->pickles->budget, sizeof(void *), m->err) &&
-           ARRAY_PUSH(&m->pickles->persistent_ids, m->err, id) &&
-           push_new(m, (struct value){VALUE_PERSISTENT, .id = id});
+           push_new(m, (struct value){VALUE_PERSISTENT, .id = id}) &&
+           ARRAY_PUSH(&m->pickles->references, m->err, top(m));
 }
 
 /* Picklers count up from 0 or 1, so an index beyond the bytes read so far is damage. */

@@ -10,7 +10,7 @@ struct pickles {
     struct arena arena;
     uint64_t arena_bytes;
     uint64_t pickled_bytes;
-    ARRAY_OF(struct value *) persistent_ids;
+    ARRAY_OF(struct value *) references; /* each VALUE_PERSISTENT */
 };
 
 /* Reads the pickle at the cursor, whose bytes must outlive the values. */

@@ -3,10 +3,12 @@
 #include "formats/pytorch/archive.h"
 #include "formats/pytorch/distributed.h"
 #include "formats/pytorch/legacy.h"
+#include "formats/pytorch/tar.h"
 
 static bool probe_pytorch(const uint8_t *head, size_t length)
 {
-    return probe_archive(head, length) || probe_legacy(head, length) || probe_distributed(head, length);
+    return probe_archive(head, length) || probe_legacy(head, length) || probe_distributed(head, length) ||
+           probe_tar(head, length);
 }
 
 static bool scan_pytorch(struct scan *scan, struct error *err)
@@ -15,6 +17,8 @@ static bool scan_pytorch(struct scan *scan, struct error *err)
     const size_t length = min_u64(scan->source->map.size, PROBE_BYTES);
     if (probe_legacy(head, length))
         return scan_legacy(scan, err);
+    if (probe_tar(head, length))
+        return scan_tar(scan, err);
     return probe_distributed(head, length) ? scan_distributed(scan, err) : scan_archive(scan, err);
 }
 

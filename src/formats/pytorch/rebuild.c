@@ -48,7 +48,17 @@ static const struct element_type {
     {"float4_e2m1fn_x2", DT_F4_E2M1, 1},
 };
 
-enum recipe { NOT_A_TENSOR, STRIDED, STRIDED_WITH_DTYPE, QUANTIZED, WRAPS, SUBCLASS, HAS_PARTS, UNSERVED };
+enum recipe {
+    NOT_A_TENSOR,
+    RESOLVED,
+    STRIDED,
+    STRIDED_WITH_DTYPE,
+    QUANTIZED,
+    WRAPS,
+    SUBCLASS,
+    HAS_PARTS,
+    UNSERVED
+};
 
 static const struct function {
     const char *name; /* after "torch." */
@@ -99,6 +109,9 @@ static const struct function *find_function(const struct value *callable)
 
 static struct call call_of(const struct value *value)
 {
+    static const struct function resolved = {"", RESOLVED, NULL};
+    if (value_is(value, VALUE_TENSOR))
+        return (struct call){&resolved, value, NULL};
     if (!value_is(value, VALUE_OBJECT))
         return (struct call){.function = find_function(NULL)};
     return (struct call){find_function(value->object->callable), value->object->arguments, NULL};
@@ -142,6 +155,17 @@ static const struct element_type *find_element_type(const struct value *global)
         if (strcmp(dot + 1, element_types[i].name) == 0)
             return &element_types[i];
     return NULL;
+}
+
+bool storage_dtype(const struct value *class, enum dtype *out)
+{
+    const struct element_type *type = find_element_type(class);
+    return type && ends_with(type->name, "Storage") && (*out = type->dtype) != NOT_SERVED;
+}
+
+bool spend_on_tensor(struct contents *contents, size_t rank, struct error *err)
+{
+    return spend_bytes(contents->pickles.budget, TENSOR_BYTES + AXIS_BYTES * rank, err);
 }
 
 bool read_shape(const struct value *tuple, struct shape *shape, struct error *err)
@@ -238,7 +262,7 @@ static bool rebuild_strided(struct contents *contents, const struct call *call, 
         return cannot_serve(out, "the element type", global_name(type_name));
     struct arena *arena = contents->scan->sources->arena;
     const struct tensor *flat = open_storage(contents, &id, type->dtype, err);
-    if (!flat || !spend_bytes(contents->pickles.budget, TENSOR_BYTES + AXIS_BYTES * shape.rank, err))
+    if (!flat || !spend_on_tensor(contents, shape.rank, err))
         return false;
     out->tensor = type->dtype == DT_F4_E2M1 ? strided_pairs(arena, flat, offset, shape, strides, err)
                                             : tensor_strided(arena, flat, offset, &shape, strides.dims, err);
@@ -306,6 +330,8 @@ bool rebuild_tensor(struct contents *contents, const struct value *value, struct
     const struct call call = innermost_call(value);
     const enum recipe recipe = call.function->recipe;
     *out = (struct rebuilt){0};
+    if (recipe == RESOLVED)
+        return (out->tensor = call.arguments->tensor);
     if (call.function->reason) {
         snprintf(out->reason, sizeof out->reason, "%s", call.function->reason);
         return true;

@@ -31,3 +31,8 @@ struct storage_id {
 
 bool read_storage_id(const struct value *id, struct storage_id *out, struct error *err);
 uint64_t storage_bytes(const struct storage_id *storage);
+/* False unless it is a storage class whose elements can be served. */
+bool storage_dtype(const struct value *class, enum dtype *out);
+
+/* Charges the budget for what a tensor keeps. */
+bool spend_on_tensor(struct contents *contents, size_t rank, struct error *err);

@@ -66,6 +66,12 @@ struct value *object_state(const struct value *value)
     return value_is(value, VALUE_OBJECT) ? value->object->state : NULL;
 }
 
+int64_t decimal_of(const struct value *string)
+{
+    char digits[24] = {0};
+    return strtoll(memcpy(digits, string->text, min_u64(string->count, sizeof digits - 1)), NULL, 10);
+}
+
 int compare_texts(const char *a, size_t a_length, const char *b, size_t b_length)
 {
     const int order = memcmp(a, b, min_u64(a_length, b_length));

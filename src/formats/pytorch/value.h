@@ -17,6 +17,7 @@ enum value_type {
     VALUE_LIST,       /* tuples and sets too */
     VALUE_DICT,       /* keys and values alternate */
     VALUE_OBJECT,
+    VALUE_TENSOR, /* a reference that its container has resolved */
 };
 
 /* Small, since a tensor takes about ten. Texts point into the pickle's bytes. */
@@ -32,6 +33,7 @@ struct value {
         struct value **items;
         struct value *id;
         struct object *object;
+        const struct tensor *tensor;
     };
 };
 
@@ -72,5 +74,7 @@ const char *object_class(const struct value *value);
 struct value *object_argument(const struct value *value, size_t index);
 struct value *object_state(const struct value *value);
 
+/* The integer that a string spells. */
+int64_t decimal_of(const struct value *string);
 /* Orders byte strings. */
 int compare_texts(const char *a, size_t a_length, const char *b, size_t b_length);
