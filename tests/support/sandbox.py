@@ -78,3 +78,8 @@ def private_namespaces():
             checked(libc.setns(network.fileno(), CLONE_NEWNET))
             os.chdir(folder)
             os.umask(mask)
+
+
+def evict_inodes(point):
+    """Of this mount alone, unlike drop_caches."""
+    sh("mount", "--internal-only", "-o", "remount,ro", point)
