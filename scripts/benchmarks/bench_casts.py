@@ -6,16 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from harness import KIB, MIB, Bench, Side, read_files, through_mount, timed
+from harness import KIB, MIB, Bench, Side, idle_daemon, read_files, through_mount, timed
+from interfaces import Reader
 from safetensors import safe_open
 from safetensors.torch import save_file
-from support.program import BINARY, serving
 
 TENSORS = 24
 DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
-IDLE_DAEMON = Path(BINARY).parent / "scripts/benchmarks/idle_daemon"
-
-Reader = Callable[[list[Path]], object]
 
 
 def files_in(folder: Path) -> list[Path]:
@@ -45,14 +42,6 @@ def export_and_read(model: Path, view: str, read: Reader) -> Side:
     return side
 
 
-def idle_daemon(file_bytes: int, mode: str, read: Reader) -> Side:
-    def side() -> float:
-        with serving([IDLE_DAEMON, str(file_bytes), mode]) as mount:
-            return timed(lambda: read(files_in(mount.root)))
-
-    return side
-
-
 def into_arrays(paths: list[Path]) -> None:
     for path in paths:
         np.fromfile(path, np.uint8)
@@ -66,7 +55,7 @@ def compare_view(bench: Bench, model: Path, elems: int, view: str) -> None:
     def row(interface: str, read: Reader, mode: str, peer: tuple[str, Side], target: float) -> None:
         peers = {
             peer[0]: (peer[1], target if headline else None),
-            "idle FUSE daemon": (idle_daemon(file_bytes, mode, read), None),
+            "idle FUSE daemon": (idle_daemon(file_bytes, mode, lambda root: read(files_in(root))), None),
         }
         ours = through_mount(model, lambda root: read(files_in(root / folder)))
         bench.compare(

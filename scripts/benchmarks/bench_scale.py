@@ -16,7 +16,7 @@ BASE_BUDGET, BUDGET_PER_TENSOR = 64 * MIB, 400
 
 def sharded_model(folder: Path, shards: int, tensors: int) -> Path:
     """Experts of 14 MB each, as in the largest published models."""
-    weight_map = {}
+    weight_map: dict[str, str] = {}
     for shard in range(shards):
         file = f"model-{shard + 1:05}-of-{shards:06}.safetensors"
         numbers = range(shard * tensors // shards, (shard + 1) * tensors // shards)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from support.program import mounted
+from support.program import BINARY, mounted, serving
 
 KIB, MIB = 1 << 10, 1 << 20
 THREADS = len(os.sched_getaffinity(0))
@@ -42,6 +42,25 @@ def through_mount(checkpoint: Path, work: Callable[[Path], object], *options: st
             return timed(lambda: work(mount.root))
 
     return side
+
+
+def idle_daemon(file_bytes: int, mode: str, work: Callable[[Path], object]) -> Side:
+    """`work` gets the root of a FUSE daemon that does no work, in which every number names a file."""
+
+    def side() -> float:
+        with serving(
+            [Path(BINARY).parent / "scripts/benchmarks/idle_daemon", str(file_bytes), mode]
+        ) as mount:
+            return timed(lambda: work(mount.root))
+
+    return side
+
+
+def evict(path: Path) -> None:
+    """Makes a source cold."""
+    with path.open("rb") as file:
+        os.fdatasync(file)
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def reading(checkpoint: Path, folder: str, size: int = MIB, *options: str) -> Side:

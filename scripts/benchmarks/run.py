@@ -8,6 +8,8 @@ from pathlib import Path
 import torch
 from harness import THREADS, Bench
 
+COLUMNS = ["Work", "ckptfs", "Peer", "Its result", "Ratio", "Target"]
+
 
 def main() -> None:
     known = sorted(path.stem.removeprefix("bench_") for path in Path(__file__).parent.glob("bench_*.py"))
@@ -22,7 +24,8 @@ def main() -> None:
     for group in arguments.groups or known:
         module = importlib.import_module(f"bench_{group}")
         print(f"\n### {str(module.__doc__).splitlines()[0].rstrip('.')}\n")
-        print("| Work | ckptfs | Peer | Its result | Ratio | Target |\n|---|---|---|---|---|---|", flush=True)
+        columns = getattr(module, "COLUMNS", COLUMNS)
+        print(f"| {' | '.join(columns)} |\n|{'---|' * len(columns)}", flush=True)
         with tempfile.TemporaryDirectory(prefix="ckptfs-bench-") as scratch:
             module.run(Bench(Path(scratch), arguments.quick, arguments.only))
 
