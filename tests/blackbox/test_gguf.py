@@ -22,7 +22,7 @@ from support.gguf_files import (
     save_ollama,
     tensor,
 )
-from support.program import FIXTURES, index_of, output, refusal, run
+from support.program import FIXTURES, index_of, output, refusal, refusals_when_cut, run
 
 GGUF = FIXTURES / "gguf"
 WEIGHT = tensor("w", normal(2, 8))
@@ -101,11 +101,8 @@ def test_a_block_without_a_big_endian_form_is_skipped(tmp_path):
 
 
 def test_every_truncation_is_refused(tmp_path):
-    data = (GGUF / "nested.gguf").read_bytes()
-    for length in range(1, len(data)):
-        (tmp_path / "cut.gguf").write_bytes(data[:length])
-        message = refusal("ls", tmp_path / "cut.gguf")
-        assert "cut.gguf" in message and "cut short" in message, length
+    messages = refusals_when_cut((GGUF / "nested.gguf").read_bytes(), tmp_path / "cut.gguf")
+    assert all("cut.gguf" in message and "cut short" in message for message in messages[1:])
 
 
 @pytest.mark.parametrize("name", ["nested.gguf", "big-endian.gguf"])

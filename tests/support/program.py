@@ -38,6 +38,15 @@ def refusal(*args, **options):
     return message
 
 
+def refusals_when_cut(data, path):
+    """The one line for each length that `data` can be cut to, from none at all."""
+    messages = []
+    for length in range(len(data)):
+        path.write_bytes(data[:length])
+        messages.append(refusal("ls", path))
+    return messages
+
+
 def simd_levels():
     """The levels that this CPU runs."""
     levels = ("portable", "neon", "avx2", "avx512")

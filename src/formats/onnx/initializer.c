@@ -215,13 +215,17 @@ bool scan_initializer(struct scan *scan, const struct field *field, struct error
     return scan_add(&holder, name, length, tensor, err);
 }
 
+bool skip_initializer(struct scan *scan, const struct field *field, const char *reason, struct error *err)
+{
+    struct initializer initializer;
+    return read_initializer(&initializer, field, err) &&
+           scan_skip(scan, span_text(&initializer.name), span_length(&initializer.name), reason, err);
+}
+
 static bool visit_sparse(void *scan, const struct field *field, struct error *err)
 {
-    struct initializer values;
     return field->number != SPARSE_VALUES ||
-           (read_initializer(&values, field, err) &&
-            scan_skip(scan, span_text(&values.name), span_length(&values.name),
-                      "it is sparse; save it as a dense initializer", err));
+           skip_initializer(scan, field, "it is sparse; save it as a dense initializer", err);
 }
 
 bool scan_sparse_initializer(struct scan *scan, const struct field *field, struct error *err)
