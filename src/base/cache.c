@@ -21,6 +21,8 @@ static struct {
     LIST_HEAD(bucket, tile) buckets[4096];
     TAILQ_HEAD(, tile) idle; /* the tiles without users, the first to go first */
     size_t bytes;
+    struct tile_key missed[16];
+    size_t misses;
 } cache = {.lock = PTHREAD_MUTEX_INITIALIZER,
            .filled = PTHREAD_COND_INITIALIZER,
            .idle = TAILQ_HEAD_INITIALIZER(cache.idle)};
@@ -142,6 +144,16 @@ void cache_release(const uint8_t *bytes)
 void cache_release_spent(const uint8_t *bytes)
 {
     release(bytes, true);
+}
+
+bool cache_in_demand(const struct tile_key *key)
+{
+    pthread_mutex_lock(&cache.lock);
+    const bool in_demand = find(key) || memmem(cache.missed, sizeof cache.missed, key, sizeof *key);
+    if (!in_demand)
+        cache.missed[cache.misses++ % COUNT_OF(cache.missed)] = *key;
+    pthread_mutex_unlock(&cache.lock);
+    return in_demand;
 }
 
 void cache_prefill(const struct tile_request *request)

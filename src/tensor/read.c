@@ -9,6 +9,8 @@ enum {
     STAGE_ELEMS = 4096,
     /* Tens of microseconds of encoding at the least, which is what waking a worker costs. */
     ENCODE_TASK_ELEMS = 64 * 1024,
+    /* What the kernel asks for at a program's first small read. */
+    GLANCE_BYTES = 16 * KIB,
 };
 
 static bool convert_range(enum dtype to, uint8_t *out, enum dtype from, const uint8_t *in, size_t count,
@@ -28,24 +30,35 @@ static bool fill_tile(const struct tile_request *request, uint8_t *out, struct e
            tensor_check(tensor, err);
 }
 
+/* A glance at one place computes what it needs. Readers in order, and a second glance, fill the tile. */
+static bool read_in_tile(const struct tensor *tensor, enum dtype dtype, uint64_t first, size_t count,
+                         uint8_t *out, struct error *err)
+{
+    const uint64_t skip = first % tensor->tile_elems;
+    const uint64_t elems = min_u64(tensor->tile_elems, tensor->elems - (first - skip));
+    const struct tile_request request = {
+        {tensor, 0, first / tensor->tile_elems}, dtype_bytes(tensor->dtype, elems), fill_tile, NULL};
+    uint8_t glance[GLANCE_BYTES];
+    if (dtype_bytes(tensor->dtype, count) <= sizeof glance && (skip || !first) &&
+        !cache_in_demand(&request.key))
+        return tensor->kind->compute(tensor, first, count, glance, err) &&
+               convert(dtype, out, tensor->dtype, glance, count);
+    const uint8_t *tile = cache_acquire(&request, err);
+    if (!tile)
+        return false;
+    convert(dtype, out, tensor->dtype, tile + dtype_bytes(tensor->dtype, skip), count);
+    cache_release(tile);
+    return true;
+}
+
 /* Tiles are whole blocks of the tensor's own dtype, and `dtype` is that one or has no blocks. */
 static bool read_tiles(const struct tensor *tensor, enum dtype dtype, uint64_t first, size_t count,
                        uint8_t *out, struct error *err)
 {
-    while (count) {
-        const uint64_t index = first / tensor->tile_elems, skip = first % tensor->tile_elems;
-        const uint64_t elems = min_u64(tensor->tile_elems, tensor->elems - (first - skip)),
-                       taken = min_u64(count, elems - skip);
-        const uint8_t *tile = cache_acquire(
-            &(struct tile_request){{tensor, 0, index}, dtype_bytes(tensor->dtype, elems), fill_tile, NULL},
-            err);
-        if (!tile)
+    for (size_t taken; count; first += taken, count -= taken, out += dtype_bytes(dtype, taken)) {
+        taken = min_u64(count, tensor->tile_elems - first % tensor->tile_elems);
+        if (!read_in_tile(tensor, dtype, first, taken, out, err))
             return false;
-        convert(dtype, out, tensor->dtype, tile + dtype_bytes(tensor->dtype, skip), taken);
-        cache_release(tile);
-        first += taken;
-        count -= taken;
-        out += dtype_bytes(dtype, taken);
     }
     return true;
 }

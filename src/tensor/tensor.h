@@ -36,8 +36,8 @@ struct tensor {
     const struct tensor_kind *kind;
     const uint64_t *dims;
     uint64_t elems;
-    /* If not zero, `compute` is asked only for aligned tiles of this many elements, which are cached.
-     * For tensors in which a short range costs nearly as much as a long one. At most MAX_TILE_BYTES. */
+    /* If not zero, aligned tiles of this many elements are computed at once, and cached.
+     * For tensors in which a short range costs far more than its share. At most MAX_TILE_BYTES. */
     uint32_t tile_elems;
     uint8_t rank;
     uint8_t dtype;
