@@ -37,6 +37,12 @@ def test_llama2c_from_hugging_face(tmp_path, kv_heads, tied, prefix):
     }
 
 
+def test_llama2c_keeps_a_stored_head_that_the_config_calls_tied(tmp_path):
+    config, weights = llama()
+    save_model(tmp_path, config | {"tie_word_embeddings": True}, weights)
+    assert llama2c_of(tmp_path) == llama2c_bytes(config, weights)
+
+
 def test_llama2c_stays_within_a_sliding_window(tmp_path):
     config, weights = llama()
     save_model(tmp_path, config | {"model_type": "mistral", "sliding_window": 8}, weights)
@@ -57,7 +63,8 @@ def test_llama2c_from_metas_names(tmp_path):
 @pytest.mark.parametrize("prefix", ["", "transformer."])
 def test_llmc(tmp_path, prefix):
     config, weights = gpt2()
-    save_model(tmp_path, config, weights | {"h.0.attn.bias": normal(1, 1, 7, 7)}, prefix)
+    named = {prefix + name: w for name, w in (weights | {"h.0.attn.bias": normal(1, 1, 7, 7)}).items()}
+    save_model(tmp_path, config, named | ({"lm_head.weight": weights["wte.weight"]} if prefix else {}))
     with mounted(tmp_path, "recipe=llmc") as mount:
         for dtype in "f32", "bf16":
             assert read_every_way(mount / f"recipes/llmc-{dtype}.bin") == llmc_bytes(config, weights, dtype)
@@ -92,6 +99,7 @@ Q = "model.layers.0.self_attn.q_proj"
         ("llmc", {"layer_norm_epsilon": 1e-12}, {}, "layer_norm_epsilon"),
         ("llmc", {"scale_attn_by_inverse_layer_idx": True}, {}, "scale_attn_by_inverse_layer_idx"),
         ("llmc", {"tie_word_embeddings": False}, {}, "tie_word_embeddings"),
+        ("llmc", {}, {"lm_head.weight": normal(131, 12, seed=99)}, "differs from 'wte.weight'"),
         ("llmc", {"n_head": 5}, {}, "5 heads"),
         ("llmc", {}, {"h.3.mlp.c_fc.weight": normal(12, 24)}, "is [12,24], and the program reads [12,48]"),
         ("llmc", {}, {"h.0.crossattention.c_attn.weight": normal(2)}, "crossattention"),

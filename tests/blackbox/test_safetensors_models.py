@@ -95,6 +95,7 @@ def test_names(tmp_path, names, expected):
 
 def test_known_side_files_are_carried(tmp_path):
     carried = ["tokenizer.json", "merges.txt", "generation_config.json", "additional_chat_templates/a.jinja"]
+    carried += ["modules.json", "1_Pooling/config.json"]
     save_shards(tmp_path, [WEIGHT])
     write_files(tmp_path, {name: name * 999 for name in [*carried, "README.md", "adapter_config.json"]})
     assert listing(tmp_path) == {*carried, "model.safetensors"}
@@ -137,6 +138,13 @@ def test_config_keeps_pythons_values(tmp_path, start, newline):
         ):
             written = read_every_way(mount / MODELS / variant / "config.json").decode()
             assert repr(json.loads(written)) == repr(expected)
+
+
+def test_a_config_of_nothing_but_a_dtype(tmp_path):
+    save_safetensors(tmp_path / "model.safetensors", WEIGHT)
+    write_files(tmp_path, {"config.json": '{"inner": {"torch_dtype": "float32"}}'})
+    written = json.loads(output("cat", tmp_path, f"{MODELS}/f16/config.json"))
+    assert written == {"inner": {"dtype": "float16", "torch_dtype": "float16"}}
 
 
 @pytest.mark.parametrize("text", ["", "[1]", '{"a": "', "version https://git-lfs"])

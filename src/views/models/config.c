@@ -51,7 +51,8 @@ static void emit_object(const struct config_edit *edit, struct json_span object,
     for (int i = 0; sets_dtype && i < 2; i++) {
         snprintf(line + length, sizeof line - length, "\"%sdtype\": \"%s\"", i ? "torch_" : "",
                  edit->torch_dtype);
-        emit_text(sink, line);
+        emit_text(sink, line + first);
+        first = false;
     }
     emit_bytes(sink, line + 1, first ? 0 : 2 * depth - 1);
     emit_text(sink, "}");

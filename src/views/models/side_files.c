@@ -12,6 +12,10 @@ static const char *const carried[] = {
     "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "normalizer.json",
     "vocab.json", "vocab.txt", "merges.txt", "bpe.codes", "tekken.json", "tokenizer.model", "tiktoken.model",
     "spiece.model", "spm.model", "sentencepiece.model", "sentencepiece.bpe.model", "source.spm", "target.spm",
+    "spm_char.model", "prophetnet.tokenizer", "dict.txt", "byte_maps.json", "emoji.json", "entity_vocab.json",
+    "target_vocab.json", "vocab-src.json", "vocab-tgt.json", "word_pronunciation.json", "word_shape.json",
+    /* Without these, sentence-transformers would take the mean of the tokens, whatever the model needs. */
+    "modules.json", "sentence_bert_config.json", "config_sentence_transformers.json", "1_Pooling/config.json",
 };
 /* clang-format on */
 static const char *const describing_parts[] = {"quantize_config.json", "quant_config.json",

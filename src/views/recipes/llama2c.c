@@ -1,6 +1,5 @@
 /* The file that llama2.c's `run` maps: seven int32, then f32 weights, all layers of one kind at a time. */
 #include "base/json.h"
-#include "base/text.h"
 #include "tensor/strided.h"
 #include "views/recipes/preset.h"
 
@@ -102,25 +101,20 @@ static bool check_sizes(const struct preset *p, uint64_t *sizes)
                 "the KV cache or a matrix has 2^31 elements or more, which the program's int cannot count");
 }
 
-static bool share_storage(const struct entry *a, const struct entry *b)
-{
-    const uint8_t *start = tensor_peek(a->tensor, 0, 0);
-    return start && start == tensor_peek(b->tensor, 0, 0);
-}
-
 static bool find_ends(struct preset *p, struct llama *llama)
 {
     const uint64_t rows = llama->sizes[VOCABULARY], columns = llama->sizes[WIDTH];
     if (!(llama->embeddings =
               preset_weight(p, p->prefix, llama->from_hub ? hub_embeddings : own_embeddings, rows, columns)))
         return false;
-    if (llama->from_hub && json_is_true(json_object_get(p->config, "tie_word_embeddings")))
+    const char *prefix = llama->from_hub ? preset_head_prefix(p, "model.") : p->prefix;
+    const char *name = llama->from_hub ? "lm_head.weight" : "output.weight";
+    if (!prefix)
+        return false;
+    /* As in transformers, a head that is stored counts for more than the config's word. */
+    if (json_is_true(json_object_get(p->config, "tie_word_embeddings")) && !preset_find(p, prefix, name))
         return true;
-    /* Hugging Face's head lies beside "model.", not in it. */
-    const size_t cut = llama->from_hub && ends_with(p->prefix, "model.") ? strlen("model.") : 0;
-    const char *prefix = arena_copy(p->recipes->documents->arena, p->prefix, strlen(p->prefix) - cut, p->err);
-    if (!prefix || !(llama->classifier = preset_weight(
-                         p, prefix, llama->from_hub ? "lm_head.weight" : "output.weight", rows, columns)))
+    if (!(llama->classifier = preset_weight(p, prefix, name, rows, columns)))
         return false;
     if (share_storage(llama->embeddings, llama->classifier))
         llama->classifier = NULL;

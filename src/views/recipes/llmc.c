@@ -3,6 +3,7 @@
 #include "views/recipes/preset.h"
 
 enum { MAGIC = 20240326, HEADER_BYTES = 1024, VOCABULARY_MULTIPLE = 128, F32_VERSION = 3, BF16_VERSION = 5 };
+enum { HEAD_SAMPLE_BYTES = 4096 };
 
 struct gpt2 {
     uint64_t context, vocabulary, layers, heads, channels;
@@ -47,6 +48,27 @@ static bool describe(struct preset *p, struct gpt2 *model)
                  model->heads));
 }
 
+/* transformers runs a stored head that differs from the embeddings, whatever the config says. One that was
+ * trained apart differs throughout, so the first values tell it from a copy. */
+static bool require_tied_head(struct preset *p, const struct gpt2 *model)
+{
+    const char *prefix = preset_head_prefix(p, "transformer.");
+    if (!prefix || !preset_find(p, prefix, "lm_head.weight"))
+        return prefix;
+    const struct entry *head = preset_weight(p, prefix, "lm_head.weight", model->vocabulary, model->channels);
+    const struct entry *embeddings =
+        head ? preset_weight(p, p->prefix, "wte.weight", model->vocabulary, model->channels) : NULL;
+    if (!embeddings || share_storage(head, embeddings))
+        return embeddings;
+    uint8_t samples[2][HEAD_SAMPLE_BYTES];
+    const size_t length = min_u64(HEAD_SAMPLE_BYTES, dtype_bytes(DT_F32, head->tensor->elems));
+    return tensor_read(head->tensor, DT_F32, 0, length, samples[0], p->err) &&
+           tensor_read(embeddings->tensor, DT_F32, 0, length, samples[1], p->err) &&
+           (memcmp(samples[0], samples[1], length) == 0 ||
+            fail(p->err, ERR_UNSUPPORTED, "tensor " QUOTED " differs from " QUOTED ", and the program ties them",
+                 head->name, embeddings->name));
+}
+
 static bool add_layers(struct preset *p, const struct gpt2 *model)
 {
     for (const struct layer_weight *kind = layer_weights; kind < layer_weights + COUNT_OF(layer_weights);
@@ -84,6 +106,6 @@ static bool add_file(struct preset *p, const struct gpt2 *model, const char *nam
 bool add_llmc(struct preset *p)
 {
     struct gpt2 model;
-    return describe(p, &model) && add_file(p, &model, "llmc-f32.bin", DT_F32, F32_VERSION) &&
+    return describe(p, &model) && require_tied_head(p, &model) && add_file(p, &model, "llmc-f32.bin", DT_F32, F32_VERSION) &&
            add_file(p, &model, "llmc-bf16.bin", DT_BF16, BF16_VERSION);
 }

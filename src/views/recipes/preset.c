@@ -42,6 +42,18 @@ bool preset_find_prefix(struct preset *preset, const char *name, bool *found)
                                                   strlen(first->name) - strlen(name), preset->err));
 }
 
+const char *preset_head_prefix(const struct preset *preset, const char *body)
+{
+    const size_t cut = ends_with(preset->prefix, body) ? strlen(body) : 0;
+    return arena_copy(catalog_of(preset)->arena, preset->prefix, strlen(preset->prefix) - cut, preset->err);
+}
+
+bool share_storage(const struct entry *a, const struct entry *b)
+{
+    const uint8_t *start = tensor_peek(a->tensor, 0, 0);
+    return start && start == tensor_peek(b->tensor, 0, 0);
+}
+
 bool preset_read_config(struct preset *preset, const char *name)
 {
     struct checkpoint *checkpoint = preset->recipes->checkpoint;

@@ -21,6 +21,9 @@ bool run_preset(struct recipes *recipes, preset_fn *add, struct error *err);
 
 /* Sets `prefix` to what stands before `name` in a tensor's name. `found` says whether any has it. */
 bool preset_find_prefix(struct preset *preset, const char *name, bool *found);
+/* Hugging Face's head lies beside the `body` of the model ("model."), not in it. */
+const char *preset_head_prefix(const struct preset *preset, const char *body);
+bool share_storage(const struct entry *a, const struct entry *b);
 /* Sets `config` to a JSON file beside the weights. */
 bool preset_read_config(struct preset *preset, const char *name);
 
