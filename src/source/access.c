@@ -28,12 +28,13 @@ struct access sources_access(const struct sources *sources)
     const struct stat *strictest = &sources->list.items[0]->opened;
     for (size_t i = 1; i < sources->list.count; i++) {
         const struct stat *source = &sources->list.items[i]->opened;
-        if (__builtin_popcount(source->st_mode & ALL_READ) <
-            __builtin_popcount(strictest->st_mode & ALL_READ))
+        if (!sources->list.items[i]->is_setting && __builtin_popcount(source->st_mode & ALL_READ) <
+                                                       __builtin_popcount(strictest->st_mode & ALL_READ))
             strictest = source;
     }
     struct access access = {strictest->st_uid, strictest->st_gid, ALL_READ};
     for (size_t i = 0; i < sources->list.count; i++)
-        access.readable &= granted_to(&access, sources->list.items[i]);
+        if (!sources->list.items[i]->is_setting)
+            access.readable &= granted_to(&access, sources->list.items[i]);
     return access;
 }
