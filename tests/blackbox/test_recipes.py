@@ -95,6 +95,12 @@ def test_literals(model, dtype, values, expected):
     assert laid_out(model, {"values": values, "dtype": dtype}) == expected
 
 
+def test_whole_numbers_may_have_a_point(model):
+    segments = [{"fill": 1, "count": 1e1, "dtype": "u8"}, {"align": 16.0}]
+    segments += [{"tensor": "half", "slice": [[1.0, 2.0]], "reshape": [4.0, -1.0], "permute": [1.0, 0.0]}]
+    assert laid_out(model, *segments) == b"\1" * 10 + bytes(6) + TENSORS["half"][1].reshape(4, 8).T.tobytes()
+
+
 def test_a_fill_of_nibbles(model):
     assert laid_out(model, {"fill": 6, "count": 6, "dtype": "f4_e2m1"}) == b"\x77" * 3
 
@@ -161,6 +167,7 @@ def test_a_fill_of_nibbles(model):
         ({"fill": 256, "count": 1, "dtype": "u8"}, "u8 cannot hold the value 256"),
         ({"fill": 0, "dtype": "u8"}, '"count" needs an integer'),
         ({"fill": 0, "count": -1, "dtype": "u8"}, '"count" has -1'),
+        ({"align": 1.5}, '"align" needs an integer'),
         ({"align": 0}, "outside 1 to"),
     ],
 )

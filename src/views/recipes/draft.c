@@ -1,5 +1,6 @@
 #include "views/recipes/draft.h"
 
+#include "views/recipes/literal.h"
 #include "views/recipes/nearest.h"
 
 json_t *draft_member(struct draft *draft, const char *key)
@@ -45,9 +46,10 @@ bool draft_dtype(struct draft *draft, enum dtype *out)
 bool draft_integer(const struct draft *draft, const json_t *value, int64_t least, uint64_t most,
                    uint64_t *out)
 {
-    const int64_t integer = json_integer_value(value);
+    int64_t integer = 0;
+    const bool is_whole = whole_number(value, &integer);
     *out = integer;
-    if (!json_is_integer(value))
+    if (!is_whole)
         return fail(draft->err, ERR_USAGE, "\"%s\" needs an integer from %zd to %zu", draft->key, least,
                     most);
     return (integer >= least && integer <= (int64_t)most) ||

@@ -27,20 +27,25 @@ static bool real_of(const json_t *value, double *out)
                : json_is_number(value);
 }
 
+bool whole_number(const json_t *value, int64_t *out)
+{
+    const double real = json_real_value(value);
+    if (real != floor(real) || fabs(real) > MAX_EXACT_REAL)
+        return false;
+    *out = json_is_real(value) ? (int64_t)real : json_integer_value(value);
+    return json_is_number(value);
+}
+
 static bool integer_of(const json_t *value, bool *negative, uint64_t *bits)
 {
     const char *text = json_string_value(value);
-    const double real = json_number_value(value);
-    *negative = real < 0;
+    *negative = json_number_value(value) < 0;
     if (text) {
         errno = 0;
         *bits = strtoull(text, NULL, 10);
         return !text[strspn(text, "0123456789")] && !errno && *bits > INT64_MAX;
     }
-    if (json_is_real(value) && (real != floor(real) || fabs(real) > MAX_EXACT_REAL))
-        return false;
-    *bits = json_is_real(value) ? (int64_t)real : json_integer_value(value);
-    return json_is_number(value);
+    return whole_number(value, (int64_t *)bits);
 }
 
 static bool encode_integer(const struct encoder *encoder, const json_t *value, uint64_t *code)

@@ -65,8 +65,9 @@ static bool require_tied_head(struct preset *p, const struct gpt2 *model)
     return tensor_read(head->tensor, DT_F32, 0, length, samples[0], p->err) &&
            tensor_read(embeddings->tensor, DT_F32, 0, length, samples[1], p->err) &&
            (memcmp(samples[0], samples[1], length) == 0 ||
-            fail(p->err, ERR_UNSUPPORTED, "tensor " QUOTED " differs from " QUOTED ", and the program ties them",
-                 head->name, embeddings->name));
+            fail(p->err, ERR_UNSUPPORTED,
+                 "tensor " QUOTED " differs from " QUOTED ", and the program ties them", head->name,
+                 embeddings->name));
 }
 
 static bool add_layers(struct preset *p, const struct gpt2 *model)
@@ -106,6 +107,7 @@ static bool add_file(struct preset *p, const struct gpt2 *model, const char *nam
 bool add_llmc(struct preset *p)
 {
     struct gpt2 model;
-    return describe(p, &model) && require_tied_head(p, &model) && add_file(p, &model, "llmc-f32.bin", DT_F32, F32_VERSION) &&
+    return describe(p, &model) && require_tied_head(p, &model) &&
+           add_file(p, &model, "llmc-f32.bin", DT_F32, F32_VERSION) &&
            add_file(p, &model, "llmc-bf16.bin", DT_BF16, BF16_VERSION);
 }

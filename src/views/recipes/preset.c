@@ -3,6 +3,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "tensor/order.h"
+#include "views/recipes/literal.h"
 #include "views/recipes/match.h"
 
 /* Room for any prefix and a preset's own part of a name. */
@@ -70,8 +71,9 @@ bool preset_read_config(struct preset *preset, const char *name)
 bool preset_size(const struct preset *preset, const char *key, uint64_t fallback, uint64_t *out)
 {
     const json_t *value = json_object_get(preset->config, key);
-    *out = !value || json_is_null(value) ? fallback : (uint64_t)json_integer_value(value);
-    return (*out > 0 && *out <= INT32_MAX) ||
+    *out = fallback;
+    return ((!value || json_is_null(value) || whole_number(value, (int64_t *)out)) && *out > 0 &&
+            *out <= INT32_MAX) ||
            fail(preset->err, ERR_USAGE, "the config needs \"%s\", a positive integer below 2^31", key);
 }
 
