@@ -5,7 +5,7 @@ import struct
 
 import numpy as np
 import pytest
-from support.program import FIXTURES, mounted
+from support.program import FIXTURES, ROOT, mounted
 from support.reading import read_every_way
 from support.recipes import bf16_bytes, q8_0_bytes
 
@@ -60,3 +60,8 @@ def test_example(example):
     with mounted(MODEL, f"recipe={FIXTURES / 'recipes' / example.__name__}.json") as mount:
         files = [path for path in (mount / "recipes").iterdir() if not path.name.endswith(".map.json")]
         assert {path.name: read_every_way(path) for path in files} == expected
+
+
+@pytest.mark.parametrize("name", ["shard", "fused", "blob"])
+def test_the_docs_show_the_example(name):
+    assert (FIXTURES / "recipes" / f"{name}.json").read_text() in (ROOT / "docs" / "recipes.md").read_text()

@@ -7,7 +7,7 @@ import pytest
 from support.checkpoints import normal, save_safetensors
 from support.program import mounted, output, refusal
 from support.reading import read_every_way
-from support.recipes import LLAMA_LAYER, gpt2, interleaved, llama, llama2c_bytes, llmc_bytes
+from support.recipes import gpt2, llama, llama2c_bytes, llmc_bytes, with_llama2c_names
 
 
 def save_model(folder, config, weights, prefix="", config_name="config.json"):
@@ -45,18 +45,14 @@ def test_llama2c_keeps_a_stored_head_that_the_config_calls_tied(tmp_path):
 
 def test_llama2c_stays_within_a_sliding_window(tmp_path):
     config, weights = llama()
-    save_model(tmp_path, config | {"model_type": "mistral", "sliding_window": 8}, weights)
+    save_model(tmp_path, config | {"model_type": "mistral", "sliding_window": 8.0}, weights)
     assert llama2c_of(tmp_path) == llama2c_bytes(config | {"max_position_embeddings": 8}, weights)
 
 
 def test_llama2c_from_metas_names(tmp_path):
     config, weights = llama()
-    names = LLAMA_LAYER | {"model.": "", "embed_tokens": "tok_embeddings", "lm_head": "output"}
-    renamed = interleaved(config, weights)
-    for old, new in names.items():
-        renamed = {name.replace(old, new): w for name, w in renamed.items()}
     params = {"dim": 32, "n_layers": 11, "n_heads": 4, "n_kv_heads": 2, "vocab_size": -1}
-    save_model(tmp_path, params, renamed, config_name="params.json")
+    save_model(tmp_path, params, with_llama2c_names(config, weights), config_name="params.json")
     assert llama2c_of(tmp_path) == llama2c_bytes(config | {"max_position_embeddings": 2048}, weights)
 
 

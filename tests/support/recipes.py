@@ -3,7 +3,6 @@
 import json
 
 import numpy as np
-
 from support.checkpoints import normal
 
 
@@ -43,8 +42,8 @@ LLAMA_LAYER = {
 }
 
 
-def llama(width=32, ffn=40, layers=11, heads=4, kv_heads=2, vocabulary=19, tied=False):
-    """A Hugging Face config and its weights."""
+def llama_shapes(width=32, ffn=40, layers=11, heads=4, kv_heads=2, vocabulary=19, tied=False):
+    """A Hugging Face config and its weights' shapes."""
     config = {"model_type": "llama", "hidden_size": width, "num_hidden_layers": layers, "rms_norm_eps": 1e-5}
     config |= {"num_attention_heads": heads, "num_key_value_heads": kv_heads, "max_position_embeddings": 24}
     kv, square = (width // heads * kv_heads, width), (width, width)
@@ -53,7 +52,12 @@ def llama(width=32, ffn=40, layers=11, heads=4, kv_heads=2, vocabulary=19, tied=
     shapes |= {} if tied else {"lm_head.weight": (vocabulary, width)}
     for i in range(layers):
         shapes |= {f"model.layers.{i}.{n}.weight": s for n, s in zip(LLAMA_LAYER, layer, strict=True)}
-    return config | {"tie_word_embeddings": tied}, random_weights(shapes)
+    return config | {"tie_word_embeddings": tied}, shapes
+
+
+def llama(**sizes):
+    config, shapes = llama_shapes(**sizes)
+    return config, random_weights(shapes)
 
 
 def interleaved(config, weights):
@@ -64,6 +68,14 @@ def interleaved(config, weights):
         return w[[head + i // 2 + i % 2 * size // 2 for head in range(0, len(w), size) for i in range(size)]]
 
     return {name: reorder(w) if "q_proj" in name or "k_proj" in name else w for name, w in weights.items()}
+
+
+def with_llama2c_names(config, weights):
+    names = LLAMA_LAYER | {"model.": "", "embed_tokens": "tok_embeddings", "lm_head": "output"}
+    renamed = interleaved(config, weights)
+    for old, new in names.items():
+        renamed = {name.replace(old, new): w for name, w in renamed.items()}
+    return renamed
 
 
 def llama2c_bytes(config, weights):
