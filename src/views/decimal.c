@@ -54,7 +54,7 @@ struct decimal {
     int exponent; /* of the first digit */
 };
 
-/* A finite magnitude as 17 digits. */
+/* The magnitude as 17 digits, which mean nothing for NaN and Inf. */
 static inline struct decimal to_decimal(double value)
 {
     const uint64_t bits = get_u64(&value), biased = bits >> 52 & 0x7FF;
@@ -65,11 +65,15 @@ static inline struct decimal to_decimal(double value)
     mantissa <<= spare;
     /* 78913 / 2^18 is log10(2), so this is the decimal exponent or one less. */
     const int guess = (exponent + 63) * 78913 >> 18;
-    const uint64_t if_right = scale(mantissa, exponent, 16 - guess),
-                   if_low = scale(mantissa, exponent, 15 - guess);
-    /* Masks, because no branch predictor can learn this. */
-    const uint64_t low = if_right >= 10 * E8 * E8;
-    return (struct decimal){(if_low & -low) | (if_right & (low - 1)), guess + (int)low};
+    const struct power *next = &powers[MAX_POWER + guess + 1];
+    /* No branch here, because no predictor could learn it. */
+    const int first = guess + ((exponent + 64 == next->exponent + POWER_BITS) &
+                               (mantissa > (uint64_t)(next->mantissa >> (POWER_BITS - 64))));
+    const uint64_t digits = scale(mantissa, exponent, 16 - first);
+    /* The value is a power of ten, or rounds up to one. */
+    if (__builtin_expect(digits == 10 * E8 * E8, false))
+        return (struct decimal){E8 * E8, first + 1};
+    return (struct decimal){digits, first};
 }
 
 /* Splits a number below 10^8 into halves, quarters and digits, each step in all fields of one word. */
@@ -82,16 +86,14 @@ static inline void put_eight_digits(char *out, uint32_t number)
     put_u64(out, tens | (quarters - 10 * tens) << 8 | 0x3030303030303030);
 }
 
-static void format_f64(char *out, double value)
+static void format_f64(char *out, double value, struct decimal decimal)
 {
     if (!isfinite(value)) {
         memset(out, ' ', F64_WIDTH);
         put_u32(out + F64_WIDTH - 4, get_u32(isnan(value) ? " nan" : value < 0 ? "-inf" : " inf"));
         return;
     }
-    const struct decimal decimal = to_decimal(value);
-    /* The exponent goes first, as the last three of eight digits. */
-    put_eight_digits(out + F64_WIDTH - 8, abs(decimal.exponent));
+    const unsigned exponent = abs(decimal.exponent);
     out[0] = " -"[get_u64(&value) >> 63];
     out[1] = (char)('0' + decimal.digits / (E8 * E8));
     out[2] = '.';
@@ -99,14 +101,25 @@ static void format_f64(char *out, double value)
     put_eight_digits(out + 11, decimal.digits % E8);
     out[19] = 'e';
     out[20] = "+-"[decimal.exponent < 0];
+    out[21] = (char)('0' + exponent / 100);
+    out[22] = (char)('0' + exponent / 10 % 10);
+    out[23] = (char)('0' + exponent % 10);
 }
 
 void format_f64s(char *out, size_t pitch, const uint8_t *values, size_t count)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, fill_powers);
-    for (size_t i = 0; i < count; i++)
-        format_f64(out + i * pitch, get_f64(values + i * sizeof(double)));
+    /* In two short loops, the CPU overlaps the multiplications of more values than in one long one. */
+    enum { BATCH = 64 };
+    struct decimal decimals[BATCH];
+    for (size_t done = 0; done < count; done += BATCH) {
+        const size_t end = min_u64(done + BATCH, count);
+        for (size_t i = done; i < end; i++)
+            decimals[i - done] = to_decimal(get_f64(values + i * sizeof(double)));
+        for (size_t i = done; i < end; i++)
+            format_f64(out + i * pitch, get_f64(values + i * sizeof(double)), decimals[i - done]);
+    }
 }
 
 void format_integer(char *out, size_t width, uint64_t magnitude, bool negative)
