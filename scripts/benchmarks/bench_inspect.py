@@ -1,7 +1,8 @@
 """check, diff, stats/, text/ and npy/.
 
-The commands are timed as whole processes, and torch inside this one, with its imports done. torch does the same
-job in f32, where ckptfs sums in f64, and looks closer only at tensors whose range calls for it.
+The commands are timed as whole processes, and torch inside this one, with its imports done. torch does the
+same job in f32, where ckptfs sums in f64. For check, aminmax alone is the least that torch can do: it tells
+that a tensor is sound, counts nothing, and runs at the speed of memory.
 """
 
 import io
@@ -66,13 +67,17 @@ def command(status: int, *args: object) -> Side:
     return lambda: timed(work)
 
 
+def compare_diff(bench: Bench, what: str, a: Path, b: Path) -> None:
+    peer = (lambda: timed(lambda: list(map(torch_diff, tensors_of(a), tensors_of(b)))), 3)
+    bench.compare(f"diff, {what}", command(1, "diff", a, b), {TORCH: peer}, rounds=3)
+
+
 def compare_commands(bench: Bench, what: str, a: Path, b: Path) -> None:
     counting = (lambda: timed(lambda: list(map(torch_check_by_counting, tensors_of(a)))), 3)
     by_range = (lambda: timed(lambda: list(map(torch_check, tensors_of(a)))), None)
     peers: dict[str, tuple[Side, float | None]] = {TORCH: counting, "the same, aminmax alone": by_range}
     bench.compare(f"check, {what}", command(0, "check", a), peers, rounds=3)
-    peers = {TORCH: (lambda: timed(lambda: list(map(torch_diff, tensors_of(a), tensors_of(b)))), 3)}
-    bench.compare(f"diff, {what}", command(1, "diff", a, b), peers, rounds=3)
+    compare_diff(bench, what, a, b)
 
 
 def compare_text(bench: Bench, dtype: torch.dtype, name: str, pattern: str) -> None:
@@ -85,9 +90,14 @@ def compare_text(bench: Bench, dtype: torch.dtype, name: str, pattern: str) -> N
 
 def run(bench: Bench) -> None:
     layer: list[tuple[int, ...]] = [(2048, 2048)] * 4 + [(5632, 2048)] * 3 + [(2048,)] * 2
-    a, b = save_steps(bench.scratch / "large", layer * bench.scaled(5))
+    shapes = layer * bench.scaled(5)
+    a, b = save_steps(bench.scratch / "large", shapes)
     size = f"{a.stat().st_size / 1e6:.0f} MB of bf16"
     compare_commands(bench, size, a, b)
+    diverged = {f"t{i}": torch.full(shape, torch.nan, dtype=torch.bfloat16) for i, shape in enumerate(shapes)}
+    save_file(diverged, b)
+    del diverged
+    compare_diff(bench, f"{size} against NaN", a, b)
     stats = (lambda: timed(lambda: list(map(torch_stats, tensors_of(a)))), 3)
     bench.compare(f"stats/, {size}", reading(a, "stats"), {TORCH: stats}, rounds=3)
     # Both serve the same f32 bytes, so they can differ only by noise.

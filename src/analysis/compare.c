@@ -32,11 +32,6 @@ static void merge_tallies(void *into, const void *from)
     add_norm(&total->a, part->a);
 }
 
-static void add_distance(struct tally *tally, uint64_t changed, double largest, double error, double a)
-{
-    merge_tallies(tally, &(struct tally){changed, 0, largest, {error, 1}, {a, 1}});
-}
-
 /* Any element, exactly. `rest` is what f64 rounds off a 64-bit integer. */
 struct number {
     double real, rest, imaginary;
@@ -71,7 +66,8 @@ static void add_pair(struct tally *tally, struct number a, struct number b, stru
     if (isfinite(a.real) && isfinite(a.imaginary) && isfinite(b.real) && isfinite(b.imaginary)) {
         const double error = magnitude((b.real - a.real) + (b.rest - a.rest), b.imaginary - a.imaginary);
         const double size = magnitude(a.real, a.imaginary);
-        add_distance(tally, error > tolerance.absolute + tolerance.relative * size, error, error, size);
+        const bool changed = error > tolerance.absolute + tolerance.relative * size;
+        merge_tallies(tally, &(struct tally){changed, 0, error, {error, 1}, {size, 1}});
     } else if (!(is_nan(a) && is_nan(b)) && !(a.real == b.real && a.imaginary == b.imaginary)) {
         tally->changed++;
         tally->non_finite++;
@@ -83,7 +79,7 @@ static bool has_dtype(const struct stage *stages, enum dtype dtype)
     return stages[0].dtype == dtype || stages[1].dtype == dtype;
 }
 
-/* False after NaN or Inf, integers that f64 may have rounded, or squares that left its range. */
+/* False after integers that f64 may have rounded, or squares that left its range. */
 static bool can_trust(struct distance distance, const struct stage *stages)
 {
     if (!isfinite(distance.error_squares + distance.a_squares))
@@ -109,8 +105,9 @@ static void compare_stage(const void *context, const struct stage *stages, void 
         const struct distance distance =
             measures_of(measured)->distance(values[0], values[1], stages->count, *tolerance);
         if (can_trust(distance, stages)) {
-            add_distance(tally, distance.changed, distance.largest, sqrt(distance.error_squares),
-                         sqrt(distance.a_squares));
+            const struct norm error = {sqrt(distance.error_squares), 1}, a = {sqrt(distance.a_squares), 1};
+            merge_tallies(tally,
+                          &(struct tally){distance.changed, distance.non_finite, distance.largest, error, a});
             return;
         }
     }

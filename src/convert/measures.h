@@ -25,9 +25,11 @@ struct tolerance {
     double absolute, relative;
 };
 
-/* NaN or Inf among the values makes a sum NaN or Inf, and the rest meaningless. */
+/* NaN equals NaN. */
 struct distance {
-    uint64_t changed; /* not within the tolerance */
+    uint64_t changed;    /* not within the tolerance, the next among them */
+    uint64_t non_finite; /* pairs that differ and have NaN or Inf */
+    /* Over the pairs that have neither. The squares of f64 can overflow. */
     double largest, error_squares, a_squares;
 };
 

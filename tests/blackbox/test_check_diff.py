@@ -38,8 +38,10 @@ def lines(status, *args):
 
 
 def with_unknown_dtype(path):
-    header = {name: {"dtype": dtype, "shape": [1], "data_offsets": [i, i + 1]}
-              for i, (name, dtype) in enumerate({"known": "U8", "odd": "F7"}.items())}
+    header = {
+        name: {"dtype": dtype, "shape": [1], "data_offsets": [i, i + 1]}
+        for i, (name, dtype) in enumerate({"known": "U8", "odd": "F7"}.items())
+    }
     path.write_bytes(safetensors_bytes(header, b"ab"))
     return path
 
@@ -50,9 +52,13 @@ def test_every_fixture_against_its_npy_files(tmp_path, case):
     options = ["-o", ",".join(json.loads((FIXTURES / case).read_text())["options"])]
     index = index_of(checkpoint, *options)
     output("export", checkpoint, "npy", tmp_path / "npy", *options)
-    paths = {t["name"]: tmp_path / "npy" / f"{t['path']}.npy" for t in index["tensors"] + index.get("decoded", [])}
+    paths = {
+        t["name"]: tmp_path / "npy" / f"{t['path']}.npy" for t in index["tensors"] + index.get("decoded", [])
+    }
     arrays = {name: np.load(path) for name, path in paths.items() if path.exists()}
-    found = {row["name"]: row for row in json.loads(run("check", checkpoint, "--json", *options).stdout)["tensors"]}
+    found = {
+        row["name"]: row for row in json.loads(run("check", checkpoint, "--json", *options).stdout)["tensors"]
+    }
     for name, values in arrays.items():
         expected = sightings(values)
         assert {key: found.get(name, sightings(np.zeros(1)))[key] for key in expected} == expected, name
@@ -90,7 +96,10 @@ def test_check_only_reports_large_values_and_unread_files(tmp_path):
     save_safetensors(tmp_path / "optimizer.pt", {"t": np.float32([np.nan])})
     found = report(0, "check", tmp_path)
     assert (found["ok"], found["checked"], found["unread"]) == (True, 1, ["optimizer.pt"])
-    assert lines(0, "check", tmp_path)[2:] == ["# not read: optimizer.pt", "# ok: 1 tensor read, 1 too large for f16"]
+    assert lines(0, "check", tmp_path)[2:] == [
+        "# not read: optimizer.pt",
+        "# ok: 1 tensor read, 1 too large for f16",
+    ]
 
 
 @pytest.mark.parametrize("weights", ["model.safetensors", "unet/model.safetensors"])
@@ -145,7 +154,10 @@ def test_diff_of_every_pair_of_dtypes(save, dtype):
     def values(kind, seed):
         return (np.abs(normal(4500, seed=seed)) * 3 * (1 + 1j if kind[0] == "c" else 1)).round(1).astype(kind)
 
-    a, b = {other: values(dtype, 1) for other in NUMPY_DTYPES}, {other: values(other, 2) for other in NUMPY_DTYPES}
+    a, b = (
+        {other: values(dtype, 1) for other in NUMPY_DTYPES},
+        {other: values(other, 2) for other in NUMPY_DTYPES},
+    )
     rows = report(1, "diff", save(**a), save(**b))["changed"]
     assert len(rows) == len(NUMPY_DTYPES)
     for row in rows:
@@ -163,6 +175,14 @@ def test_diff_with_tolerances_at_every_level(save, atol, rtol):
     first, *others = (report(1, *command, "-o", option) for option in options)
     assert others == [first] * len(others)
     assert figures(first["changed"][0]) == pytest.approx(distance(a, b, atol, rtol), rel=1e-12)
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "c8"])
+def test_diff_of_every_pair_of_special_values(save, dtype):
+    special = np.array([np.nan, np.inf, -np.inf, 0, 1, -2], dtype)
+    a, b = np.random.default_rng(0).choice(special, (2, 9001))
+    [row] = report(1, "diff", save(t=a), save(t=b), "--rtol", 1)["changed"]
+    assert figures(row) == pytest.approx(distance(a, b, rtol=1), rel=1e-12)
 
 
 def test_equal_values_are_the_same_whatever_holds_them(save):
@@ -203,7 +223,15 @@ def test_relative_error_of_extreme_f64(save, size):
 def test_diff_lists_the_worst_first_and_then_the_unmatched(save):
     one = np.float32([1, 1])
     a = save(small=one, large=one, zero=0 * one, nan=one, same=one, turned=normal(2, 3), old=one)
-    b = save(new=one, small=one * 1.25, large=one * 3, zero=one, nan=np.float32([1, np.nan]), same=one, turned=normal(3, 2))
+    b = save(
+        new=one,
+        small=one * 1.25,
+        large=one * 3,
+        zero=one,
+        nan=np.float32([1, np.nan]),
+        same=one,
+        turned=normal(3, 2),
+    )
     assert lines(1, "diff", a, b) == [
         "NAME A B ELEMENTS CHANGED NAN_INF MAX_ABS REL_L2",
         "nan f32 f32 2 1 1 0.000e+00 0.000e+00",
@@ -216,7 +244,11 @@ def test_diff_lists_the_worst_first_and_then_the_unmatched(save):
         "# DIFFERENT: 1 tensor equal, 4 changed, 1 reshaped, 1 only in A, 1 only in B",
     ]
     found = report(1, "diff", a, b)
-    assert (found["only_in_a"], found["only_in_b"], found["changed"][1]["rel_l2"]) == (["old"], ["new"], "Infinity")
+    assert (found["only_in_a"], found["only_in_b"], found["changed"][1]["rel_l2"]) == (
+        ["old"],
+        ["new"],
+        "Infinity",
+    )
     assert found["reshaped"] == [{"name": "turned", "shape_a": [2, 3], "shape_b": [3, 2]}]
 
 

@@ -125,10 +125,16 @@ TEST(distance_is_the_same_at_every_level)
     uint64_t seed = 4;
     for (int round = 0; round < ROUNDS; round++) {
         struct sample a, b;
-        draw(&a, round, (double[]){0}, 1, &seed);
-        draw(&b, round, (double[]){0.25}, 1, &seed);
+        draw(&a, round, (double[]){0, NAN, INFINITY, -INFINITY}, 1 + round % 7 / 2, &seed);
+        draw(&b, round, (double[]){0.25, INFINITY, NAN}, 1 + round % 3, &seed);
         struct distance want = {0}, first = {0};
         for (size_t i = 0; i < a.count; i++) {
+            if (!isfinite(a.values[i]) || !isfinite(b.values[i])) {
+                const bool equal = a.values[i] == b.values[i] || (isnan(a.values[i]) && isnan(b.values[i]));
+                want.changed += !equal;
+                want.non_finite += !equal;
+                continue;
+            }
             const double error = fabs(b.values[i] - a.values[i]);
             want.changed += error > 0.25 + 0.5 * fabs(a.values[i]);
             want.largest = fmax(want.largest, error);
@@ -142,6 +148,7 @@ TEST(distance_is_the_same_at_every_level)
             assert_memory_equal(&got, &first, sizeof first);
         }
         assert_int_equal(first.changed, want.changed);
+        assert_int_equal(first.non_finite, want.non_finite);
         assert_true(first.largest == want.largest);
         assert_near(first.error_squares, want.error_squares);
         assert_near(first.a_squares, want.a_squares);

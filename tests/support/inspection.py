@@ -3,7 +3,6 @@
 import json
 
 import numpy as np
-
 from support.program import run
 
 NUMPY_DTYPES = ("f8", "f4", "f2", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "?", "c8", "c16")
@@ -36,7 +35,9 @@ def sightings(values):
         halves = np.stack([values.real, values.imag]).astype(np.float64)
         overflows = np.isinf(halves.astype(np.float16)).any(axis=0) & np.isfinite(values)
     masks = {"nan": np.isnan(values), "inf": np.isinf(values) & ~np.isnan(values), "f16_overflow": overflows}
-    firsts = {f"first_{kind}": np.argwhere(mask)[0].tolist() if mask.any() else None for kind, mask in masks.items()}
+    firsts = {
+        f"first_{kind}": np.argwhere(mask)[0].tolist() if mask.any() else None for kind, mask in masks.items()
+    }
     return {kind: int(mask.sum()) for kind, mask in masks.items()} | firsts
 
 
@@ -44,8 +45,9 @@ def distance(a, b, atol=0, rtol=0):
     """The figures that diff gives, for values that f64 or c128 holds."""
     with np.errstate(all="ignore"):
         a, b = (np.ravel(side).astype(np.result_type(a, b, np.float64)) for side in (a, b))
-        changed = ~np.isclose(b, a, rtol, atol, equal_nan=True)
         finite = np.isfinite(a) & np.isfinite(b)
+        # NumPy 1's isclose() takes a complex Inf for NaN.
+        changed = np.where(finite, ~np.isclose(b, a, rtol, atol), (a != b) & ~(np.isnan(a) & np.isnan(b)))
         error = np.abs(b[finite] - a[finite])
         return {
             "changed": int(changed.sum()),

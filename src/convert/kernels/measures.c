@@ -130,17 +130,24 @@ INLINE struct deviations deviations(const uint8_t *values, size_t count, double 
 
 struct distance_sums {
     vf64 error_squares[SUM_VECTORS], a_squares[SUM_VECTORS], largest;
-    vi64 changed;
+    vi64 changed, non_finite;
 };
 
 INLINE void add_distances(struct distance_sums *sums, const uint8_t *a, const uint8_t *b,
-                          struct tolerance tolerance, size_t size)
+                          struct tolerance tolerance, size_t size, bool with_non_finite)
 {
     vf64 largest = {0};
     UNROLL
     for (size_t i = 0; i < SUM_VECTORS; i++) {
-        const vf64 from = load_wide(a, i * WIDE_LANES, size);
-        const vf64 error = abs_f64(load_wide(b, i * WIDE_LANES, size) - from);
+        vf64 from = load_wide(a, i * WIDE_LANES, size), to = load_wide(b, i * WIDE_LANES, size);
+        if (with_non_finite) {
+            const vi64 finite = (vi64)(abs_f64(from) < INFINITY) & (vi64)(abs_f64(to) < INFINITY);
+            const vi64 both_nan = (vi64)(from != from) & (vi64)(to != to);
+            sums->non_finite -= ~finite & ~both_nan & (vi64)(from != to);
+            from = (vf64)((vi64)from & finite);
+            to = (vf64)((vi64)to & finite);
+        }
+        const vf64 error = abs_f64(to - from);
         sums->changed -= (vi64)(error > tolerance.absolute + tolerance.relative * abs_f64(from));
         sums->error_squares[i] += error * error;
         sums->a_squares[i] += from * from;
@@ -149,25 +156,34 @@ INLINE void add_distances(struct distance_sums *sums, const uint8_t *a, const ui
     sums->largest = max_f64(largest, sums->largest);
 }
 
-INLINE struct distance distance(const uint8_t *a, const uint8_t *b, size_t count, struct tolerance tolerance,
-                                size_t size)
+INLINE struct distance try_distance(const uint8_t *a, const uint8_t *b, size_t count,
+                                    struct tolerance tolerance, size_t size, bool with_non_finite)
 {
     struct distance_sums sums = {0};
     for (; count >= SUMS; count -= SUMS, a += SUMS * size, b += SUMS * size)
-        add_distances(&sums, a, b, tolerance, size);
+        add_distances(&sums, a, b, tolerance, size, with_non_finite);
     if (count) {
         uint8_t tails[2][SUMS * sizeof(double)] = {0};
         add_distances(&sums, memcpy(tails[0], a, count * size), memcpy(tails[1], b, count * size), tolerance,
-                      size);
+                      size, with_non_finite);
     }
     struct distance total = {.error_squares = add_up(sums.error_squares),
                              .a_squares = add_up(sums.a_squares)};
     UNROLL
     for (size_t i = 0; i < WIDE_LANES; i++) {
-        total.changed += sums.changed[i];
+        total.changed += sums.changed[i] + sums.non_finite[i];
+        total.non_finite += sums.non_finite[i];
         total.largest = sums.largest[i] > total.largest ? sums.largest[i] : total.largest;
     }
     return total;
+}
+
+/* As with the census, the first try leaves out what few values need. */
+INLINE struct distance distance(const uint8_t *a, const uint8_t *b, size_t count, struct tolerance tolerance,
+                                size_t size)
+{
+    const struct distance first = try_distance(a, b, count, tolerance, size, false);
+    return isfinite(first.error_squares) ? first : try_distance(a, b, count, tolerance, size, true);
 }
 
 INLINE void histogram_one_by_one(const uint8_t *values, size_t count, const double *edges, uint64_t *bins,
