@@ -2,15 +2,15 @@
 
 import os
 import random
+import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import onnx
 from harness import KIB, MIB, THREADS, Bench, Side, read_files, reading, through_mount, timed
 from onnx import helper, numpy_helper
 from support.checkpoints import normal
-from support.program import Mount, mounted
+from support.program import mounted
 
 RANDOM_READS = 200
 Peers = dict[str, tuple[Side, float | None]]
@@ -60,9 +60,9 @@ def compressed_pass(bench: Bench) -> None:
         compare(readers)
 
 
-def daemon_seconds(mount: Mount) -> float:
-    user, system = Path(f"/proc/{mount.process.pid}/stat").read_text().split()[13:15]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+def cpu_seconds(pid: int) -> float:
+    """Reads the clock that clock_getcpuclockid() would name."""
+    return time.clock_gettime(~pid << 3 | 2)
 
 
 def compressed_member(bench: Bench) -> None:
@@ -74,7 +74,7 @@ def compressed_member(bench: Bench) -> None:
     def one_pass() -> float:
         with mounted(path) as mount:
             read_files([mount / "f32/w"], 128 * KIB)
-            return daemon_seconds(mount)
+            return cpu_seconds(mount.process.pid)
 
     def random_read() -> float:
         with mounted(path, "cache=never") as mount, (mount / "f32/w").open("rb") as file:
@@ -84,13 +84,16 @@ def compressed_member(bench: Bench) -> None:
     def seeking(offset: int) -> Side:
         def side() -> float:
             with np.load(path) as archive, archive.zip.open("w.npy") as file:
-                return timed(lambda: (file.seek(offset), file.read(4 * KIB)))
+                start = time.process_time()
+                file.seek(offset)
+                file.read(4 * KIB)
+                return time.process_time() - start
 
         return side
 
     # To inflate everything twice would come to 0.5.
     once: Peers = {"zipfile, inflating it once": (seeking(array.nbytes), 0.7)}
-    bench.compare(f"{member}: the daemon's CPU time for one pass", one_pass, once, rounds=3)
+    bench.compare(f"{member}: CPU time for one pass", one_pass, once, rounds=3)
     middle: Peers = {"zipfile, a seek to the middle": (seeking(array.nbytes // 2), 20.0)}
     bench.compare(f"{member}: a random 4 KiB after one pass", random_read, middle, rounds=3)
 
