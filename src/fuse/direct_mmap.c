@@ -1,9 +1,11 @@
 #include "fuse/direct_mmap.h"
 
-#if !LIBFUSE_AT_LEAST(17) && LIBFUSE_AT_LEAST(14)
+#include <linux/fuse.h>
+
+/* The headers of Linux before 5.17 have no second word of flags. */
+#if !LIBFUSE_AT_LEAST(17) && LIBFUSE_AT_LEAST(14) && defined(FUSE_INIT_EXT)
 
 /* This libfuse has no name for the flag, but lets us see the INIT request and amend its reply. */
-#include <linux/fuse.h>
 #include <stdatomic.h>
 #include <sys/uio.h>
 #include <unistd.h>
