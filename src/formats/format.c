@@ -32,6 +32,9 @@ static const char *what_it_is_instead(const uint8_t *head, size_t length)
     if (strcasestr(text, "<!doctype html") || strcasestr(text, "<html") || strcasestr(text, "<?xml"))
         return "this is an HTML or XML page, not a checkpoint; check the download's address and access "
                "rights";
+    if (text[0] == '\x80' && text[1] >= 2 && text[1] <= 5)
+        return "this is a plain pickle, not a checkpoint in a known format; save its contents with "
+               "torch.save()";
     if (memcmp(head, zeros, length) == 0)
         return "the file starts with zeros, like a download that never finished; download it again";
     return "not a checkpoint in a known format (safetensors, PyTorch, GGUF, NumPy, ONNX); if it is a "

@@ -6,6 +6,7 @@ import shutil
 
 import numpy as np
 import pytest
+from support.limits import capped_refusal
 from support.program import FIXTURES, index_of, mounted, output, refusal, run
 from support.reading import read_every_way
 from support.torch_files import Call, Storage, pickled, save_legacy, save_records, save_zip, strided, tensor
@@ -200,6 +201,22 @@ def test_nesting_as_deep_as_the_limit(tmp_path):
     records = {"data.pkl": data[:-1] + b"\x85" * 999 + b".", "data/0": storages["0"].tobytes()}
     with mounted(save_records(tmp_path / "model", records)) as mount:
         assert [entry["name"] for entry in mount.index()["tensors"]] == [".".join("0" * 999)]
+
+
+def test_a_million_tensors_are_within_the_limits(tmp_path):
+    """Each has the opcodes that torch gives it. The list of keys shows that the last was read."""
+    constants = (
+        b"ctorch._utils\n_rebuild_tensor_v2\n\x94U\x07storage\x94ctorch\nFloatStorage\n\x94U\x03cpu\x94"
+    )
+    head = b"\x80\x04" + constants + b"ccollections\nOrderedDict\n\x94)R("
+    storage = b"(h\x01h\x02U\x06000000\x94h\x03K\x04t\x94Q"
+    call = b"h\x00(" + storage + b"K\x00K\x02K\x02\x86\x94K\x02K\x01\x86\x94\x89h\x04)R\x94t\x94R\x94"
+    name = b"U\x40language_model.model.layers.%06d.mlp.experts.0.up_proj.weights\x94"
+    data = b"".join([head, *(name % i + call for i in range(10**6)), b"u."])
+    path = save_records(tmp_path / "model", {"data.pkl": data, "data/000000": bytes(16)})
+    last = "language_model.model.layers.999999"
+    assert f"the keys are: {last}.mlp" in capped_refusal("ls", path, "-o", f"key={last}.absent")
+    path.unlink()
 
 
 def test_a_zip_of_other_things_in_a_folder_is_passed_over(tmp_path):

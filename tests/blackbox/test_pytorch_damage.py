@@ -156,6 +156,11 @@ def test_damaged_archives(tmp_path):
     assert "CRC" in refusal("ls", path)
 
 
+def test_a_plain_pickle_is_named(tmp_path):
+    (tmp_path / "model").write_bytes(pickled({"weight": [1.0] * 9})[0])
+    assert "plain pickle" in refusal("ls", tmp_path / "model")
+
+
 def test_damaged_legacy_files(tmp_path):
     path = tmp_path / "model"
     assert "not 1001" in refusal("ls", save_legacy(path, tensor(1), version=1002))

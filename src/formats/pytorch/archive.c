@@ -9,8 +9,9 @@
 
 #define PICKLE_NAME "data.pkl"
 
-/* A larger pickle is mostly arrays that are never read, so if it is not deflated it is read where it lies. */
+/* A larger pickle is mostly arrays that are never read, so it is neither inflated nor verified. */
 #define MAX_LOADED_BYTES (256 * MIB)
+enum { BYTES_PER_STEP = 8 };
 
 /* torch writes data.pkl first, but a zip tool may have put any of the others there. */
 bool probe_archive(const uint8_t *head, size_t length)
@@ -87,22 +88,32 @@ static bool read_byte_order(struct archive *archive, struct error *err)
     return known;
 }
 
+/* Reading it where it lies leaves the budget of memory to its values. */
+static const uint8_t *stored_pickle(const struct member *member, struct error *err)
+{
+    const bool ok =
+        member->size > MAX_LOADED_BYTES || member_verify(member, err) || fail_within(err, "the pickle");
+    return ok ? member->source->map.data + member->offset : NULL;
+}
+
+static const uint8_t *inflated_pickle(struct archive *archive, const struct zip_entry *entry,
+                                      struct error *err)
+{
+    uint8_t *bytes = zip_load(&archive->zip, entry, MAX_LOADED_BYTES, err);
+    return bytes && pickles_adopt(&archive->contents.pickles, bytes, entry->size, err) ? bytes : NULL;
+}
+
 static bool read_pickle(struct archive *archive, const struct zip_entry *entry, struct error *err)
 {
     struct pickles *pickles = &archive->contents.pickles;
     struct member member;
-    if (!zip_member(&archive->zip, entry, &member, err))
+    if (!zip_member(&archive->zip, entry, &member, err) ||
+        !spend_steps(pickles->budget, min_u64(member.size, MAX_LOADED_BYTES) / BYTES_PER_STEP, err))
         return false;
-    struct cursor cursor = {.size = member.size};
-    if (!member.deflated && member.size > MAX_LOADED_BYTES) {
-        cursor.data = member.source->map.data + member.offset;
-    } else {
-        uint8_t *bytes = zip_load(&archive->zip, entry, MAX_LOADED_BYTES, err);
-        if (!bytes || !pickles_adopt(pickles, bytes, member.size, err))
-            return false;
-        cursor.data = bytes;
-    }
-    return (archive->contents.root = pickle_read(pickles, &cursor, err));
+    struct cursor cursor = {member.deflated ? inflated_pickle(archive, entry, err)
+                                            : stored_pickle(&member, err),
+                            .size = member.size};
+    return cursor.data && (archive->contents.root = pickle_read(pickles, &cursor, err));
 }
 
 static bool read_archive(struct archive *archive, struct error *err)

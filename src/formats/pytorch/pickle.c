@@ -25,7 +25,7 @@ static const uint8_t operand_bytes[256] = {
 };
 /* clang-format on */
 
-enum { HIGHEST_PROTOCOL = 5, SHARED_INTEGERS = 256, MAX_LINE_BYTES = 4096, BYTES_PER_STEP = 8 };
+enum { HIGHEST_PROTOCOL = 5, SHARED_INTEGERS = 256, MAX_LINE_BYTES = 4096 };
 
 struct machine {
     struct pickles *pickles;
@@ -33,7 +33,7 @@ struct machine {
     ARRAY_OF(struct value *) stack, memo;
     ARRAY_OF(size_t) marks;
     size_t charged_slots; /* of those three */
-    struct value *integers[SHARED_INTEGERS], *bools[2];
+    struct value *integers[SHARED_INTEGERS], *bools[2], *empty_tuple;
     struct error *err;
 };
 
@@ -47,8 +47,7 @@ void *pickles_allocate(struct pickles *pickles, uint64_t bytes, struct error *er
 bool pickles_adopt(struct pickles *pickles, void *block, uint64_t bytes, struct error *err)
 {
     pickles->arena_bytes += bytes;
-    return arena_defer(&pickles->arena, free, block, err) && spend_bytes(pickles->budget, bytes, err) &&
-           spend_steps(pickles->budget, bytes / BYTES_PER_STEP, err);
+    return arena_defer(&pickles->arena, free, block, err) && spend_bytes(pickles->budget, bytes, err);
 }
 
 void pickles_free(struct pickles *pickles)
@@ -250,7 +249,10 @@ static bool push_call(struct machine *m, struct value *callable, struct value *a
     struct object *object = pickles_allocate(m->pickles, sizeof *object, m->err);
     if (!object)
         return false;
-    *object = (struct object){callable, .arguments = arguments};
+    /* A module traced by torch.fx passes its attributes as an argument. */
+    *object = strcmp(name, "torch.fx.graph_module.reduce_graph_module") == 0
+                  ? (struct object){callable, .state = list_item(arguments, 0)}
+                  : (struct object){callable, .arguments = arguments};
     return push_new(m, (struct value){VALUE_OBJECT, .object = object});
 }
 
@@ -342,7 +344,8 @@ static bool step(struct machine *m, uint8_t opcode, uint64_t operand)
         return push_text(m, VALUE_STRING, operand);
     case BINBYTES: case SHORT_BINBYTES: case BINBYTES8: case BYTEARRAY8: return push_text(m, VALUE_BYTES, operand);
 
-    case EMPTY_LIST: case EMPTY_TUPLE: case EMPTY_SET: return push_tuple(m, 0);
+    case EMPTY_TUPLE: return push_shared(m, &m->empty_tuple, (struct value){.type = VALUE_LIST});
+    case EMPTY_LIST: case EMPTY_SET: return push_tuple(m, 0);
     case TUPLE1: case TUPLE2: case TUPLE3: return push_tuple(m, opcode - TUPLE1 + 1);
     case TUPLE: case FROZENSET: return unmark(m, &count) && push_tuple(m, count);
     case EMPTY_DICT: return push_dict(m, NULL);
