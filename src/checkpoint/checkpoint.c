@@ -65,14 +65,23 @@ static bool open_side_file(const void *context, const char *name, struct source 
     return checkpoint_side_file(folder->checkpoint, folder->path, name, out, err);
 }
 
+/* The path is that of a file named like model-00001-of-00004.safetensors. */
+static bool is_lone_shard(const struct checkpoint *checkpoint, const struct component *component)
+{
+    const struct source *file = component->file;
+    const char *of =
+        file && strcmp(file->path, checkpoint->path) == 0 ? strcasestr(file->name, "-of-") : NULL;
+    return of && strtoul(of + strlen("-of-"), NULL, 10) > 1;
+}
+
 static bool decode_weights(struct checkpoint *checkpoint, struct error *err)
 {
     struct catalog *catalog = &checkpoint->catalog;
     const size_t stored_count = catalog->entries.count;
     for (size_t i = 0; i < checkpoint->components.count; i++) {
         struct component *component = &checkpoint->components.items[i];
-        const struct side_files files = {open_side_file,
-                                         &(struct side_folder){checkpoint, component->folder}};
+        const struct side_files files = {open_side_file, &(struct side_folder){checkpoint, component->folder},
+                                         is_lone_shard(checkpoint, component)};
         const size_t before = catalog->entries.count;
         if (!schemes_decode(catalog, component->first_entry, component->entry_count, &files, err))
             return false;

@@ -44,6 +44,10 @@ static bool merge_file(struct quant_config *config, const struct side_files *fil
     json_t *settings = find_settings(file);
     if (!settings && own_method && json_object_size(file))
         settings = file;
+    /* Shapes show every other disagreement between two files. */
+    const char *format = json_string_value(json_object_get(settings, "checkpoint_format"));
+    if (format && strcasecmp(format, config_text(config, "checkpoint_format", format)) != 0)
+        set_error(&config->damage, ERR_CORRUPT, "config.json and %s disagree on checkpoint_format", name);
     bool ok = true;
     if (settings && config->settings)
         ok = json_object_update_missing(config->settings, settings) == 0 || fail_memory(err);
@@ -75,6 +79,27 @@ static uint64_t count_of(const json_t *value)
 static bool text_is(const json_t *value, const char *text)
 {
     return json_is_string(value) && strcasecmp(json_string_value(value), text) == 0;
+}
+
+/* A setting of another type would pass for its default, so it counts as damage. */
+static bool check_types(struct quant_config *config, const json_t *settings)
+{
+    static const struct {
+        const char *key;
+        bool is_flag, may_be_null;
+    } typed[] = {{"bits", false, true},
+                 {"num_bits", false, false},
+                 {"group_size", false, true},
+                 {"symmetric", true, false},
+                 {"desc_act", true, true}};
+    for (size_t i = 0; i < COUNT_OF(typed); i++) {
+        const json_t *value = json_object_get(settings, typed[i].key);
+        if (value && !(typed[i].may_be_null && json_is_null(value)) &&
+            !(typed[i].is_flag ? json_is_boolean(value) : json_is_number(value)))
+            return fail(&config->damage, ERR_CORRUPT, "its %s must be %s, without quotes", typed[i].key,
+                        typed[i].is_flag ? "true or false" : "a number");
+    }
+    return true;
 }
 
 static void add_layout(struct quant_config *config, struct layout layout)
@@ -134,8 +159,42 @@ static void collect_layouts(struct quant_config *config)
     const char *name;
     json_t *group;
     json_object_foreach (json_object_get(config->settings, "config_groups"), name, group)
-        if (json_is_object(json_object_get(group, "weights")))
+        if (json_is_object(json_object_get(group, "weights")) &&
+            check_types(config, json_object_get(group, "weights")))
             add_layout(config, layout_of_group(json_object_get(group, "weights")));
+}
+
+static const char *gptqmodel_version_in(const json_t *quantizer)
+{
+    static const char prefix[] = "gptqmodel:";
+    const char *text = json_string_value(quantizer);
+    return text && strncasecmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : NULL;
+}
+
+/* The config names one quantizer, or a list of them. */
+static const char *find_gptqmodel_version(const struct quant_config *config)
+{
+    const json_t *quantizers = json_object_get(json_object_get(config->settings, "meta"), "quantizer");
+    const char *version = gptqmodel_version_in(quantizers);
+    for (size_t i = 0; !version && i < json_array_size(quantizers); i++)
+        version = gptqmodel_version_in(json_array_get(quantizers, i));
+    return version;
+}
+
+/* compressed-tensors' transforms are folded into the weights only at locations named "weight_...". */
+static bool rotates_activations(const struct quant_config *config)
+{
+    const char *name;
+    json_t *group, *use;
+    size_t i;
+    json_object_foreach (
+        json_object_get(json_object_get(config->settings, "transform_config"), "config_groups"), name, group)
+        json_array_foreach (json_object_get(group, "apply"), i, use)
+            if (!text_is(json_object_get(use, "location"), "weight_input") &&
+                !text_is(json_object_get(use, "location"), "weight_output"))
+                return true;
+    return config_method_is(config, "gptq") &&
+           json_string_length(json_object_get(config->settings, "rotation"));
 }
 
 bool config_load(struct quant_config *config, const struct side_files *files, struct error *err)
@@ -147,7 +206,10 @@ bool config_load(struct quant_config *config, const struct side_files *files, st
         return false;
     if (config->settings && !config->method)
         config->method = infer_method(config);
-    collect_layouts(config);
+    if (check_types(config, config->settings))
+        collect_layouts(config);
+    config->gptqmodel_version = find_gptqmodel_version(config);
+    config->rotates_activations = rotates_activations(config);
     return true;
 }
 

@@ -18,6 +18,8 @@ struct quant_config {
     const char *method; /* likewise */
     struct layout layouts[MAX_LAYOUTS];
     size_t layout_count;
+    const char *gptqmodel_version; /* NULL if another program wrote the model */
+    bool rotates_activations;      /* the weights are right only for inputs that are rotated at run time */
     /* Of a file that could not be read: `kind` is 0 if there was none. */
     struct error damage;
     bool damage_hides_scheme; /* the file speaks of quantisation */

@@ -8,7 +8,7 @@
  * The first format stores each zero less one, wrapping around; gptq_v2 stores it as it is. */
 #include <strings.h>
 
-#include "schemes/weight.h"
+#include "schemes/gptqmodel.h"
 
 enum { QWEIGHT, QZEROS, SCALES, G_IDX };
 
@@ -77,7 +77,8 @@ static bool decode(struct weight *weight, struct error *err)
         return false;
     const struct shape grid = {2, {stored.rows.groups, out}};
     if (!require_shape(weight, SCALES, &grid, err) ||
-        !require_shape(weight, QZEROS, &(struct shape){2, {grid.dims[0], div_up(out * bits, 32)}}, err))
+        !require_shape(weight, QZEROS, &(struct shape){2, {grid.dims[0], div_up(out * bits, 32)}}, err) ||
+        !mend_gptqmodel_zeros(weight, &zeros, err))
         return false;
     const struct packing codes = {qweight, .fields = {bits}, .down_columns = true};
     stored.codes = tensor_unpacked(weight->arena, &codes, &(struct shape){2, {in, out}}, err);

@@ -1,7 +1,7 @@
 #include "schemes/grid.h"
 
-/* DeepSeek's, and the only block known to overhang a weight's edge. */
-enum { USUAL_BLOCK = 128 };
+/* DeepSeek's block, and that of the MX formats, whose scales are exponents. */
+enum { USUAL_BLOCK = 128, MX_BLOCK = 32 };
 
 /* Sets each axis's length and groups from the shapes alone. */
 static bool count_groups(const struct tensor *scales, const struct shape *shape, struct scaling *scaling)
@@ -39,14 +39,18 @@ static bool has_one_group_a_row(const struct scaling *scaling)
            (scaling->rows.groups == 1 || scaling->rows.groups == scaling->rows.length);
 }
 
-/* Shapes cannot prove a block size, so only those that writers use are taken: powers of two. */
-static bool infer_block(struct grid_axis *axis)
+/* Shapes cannot prove a block size, so only those that need no config to be expected are taken. */
+static bool infer_block(struct grid_axis *axis, bool exponents)
 {
-    const uint64_t even = axis->length / axis->groups;
-    const bool exact = axis->length % axis->groups == 0 && (axis->groups == 1 || (even & (even - 1)) == 0);
-    const struct grid_axis inferred = blocks_of(axis->length, exact ? even : USUAL_BLOCK);
-    axis->block = inferred.block;
-    return inferred.groups == axis->groups;
+    const uint64_t blocks[] = {0, 1, USUAL_BLOCK, exponents ? MX_BLOCK : USUAL_BLOCK};
+    for (size_t i = 0; i < COUNT_OF(blocks); i++) {
+        const struct grid_axis inferred = blocks_of(axis->length, blocks[i]);
+        if (inferred.groups == axis->groups) {
+            *axis = inferred;
+            return true;
+        }
+    }
+    return false;
 }
 
 /* The config's groups name their layers by class and by regular expression; the shapes tell them apart too.
@@ -85,9 +89,15 @@ static bool choose_blocks(const struct weight *weight, size_t part, const struct
         layout->is_float && part_of(weight, part)->rank < shape->rank && has_one_group_a_row(scaling);
     if (config->layout_count && !simpler)
         return fail_shape(weight, part, "a scale for each block of the config's size", err);
-    return (infer_block(&scaling->rows) && infer_block(&scaling->columns)) ||
-           (require_config(weight, "the size of its blocks", err) &&
-            fail_shape(weight, part, "a scale for the tensor, each row or each block", err));
+    const enum dtype dtype = part_of(weight, part)->dtype;
+    const bool exponents = dtype == DT_U8 || dtype == DT_F8_E8M0;
+    if (infer_block(&scaling->rows, exponents) && infer_block(&scaling->columns, exponents))
+        return true;
+    if (!require_config(weight, "the size of its blocks", err))
+        return false;
+    if (scaling->rows.length % scaling->rows.groups || scaling->columns.length % scaling->columns.groups)
+        return fail_shape(weight, part, "a scale for the tensor, each row or each block", err);
+    return fail(err, ERR_UNSUPPORTED, "the config does not give the size of its blocks");
 }
 
 bool fit_grid(const struct weight *weight, size_t part, const struct shape *shape, struct layout *layout,

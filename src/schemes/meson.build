@@ -6,6 +6,7 @@ core_sources += files(
   'fp4.c',
   'fp8.c',
   'gptq.c',
+  'gptqmodel.c',
   'grid.c',
   'mxfp4.c',
   'nvfp4.c',

@@ -129,7 +129,6 @@ static const struct tensor *new_scaled(struct arena *arena, const struct scaling
         return NULL;
     scaled->scaling = *scaling;
     scaled->transposed = transposed;
-    scaled->tensor.costly = true;
     return &scaled->tensor;
 }
 

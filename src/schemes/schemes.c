@@ -112,10 +112,14 @@ static bool find_parts(const struct model *model, const struct scheme *scheme, s
     return true;
 }
 
-/* ModelOpt's AWQ, SmoothQuant and SVDQuant fold a factor out of the weight and into the layer's input. */
-static bool require_unsmoothed(const struct search *search, const struct weight *weight, struct error *err)
+/* ModelOpt's AWQ, SmoothQuant and SVDQuant fold a factor out of the weight and into the layer's input, as
+ * QuaRot and SpinQuant do a rotation. */
+static bool require_plain_input(const struct search *search, const struct weight *weight, struct error *err)
 {
     const struct entry *codes = weight->parts[0];
+    if (weight->config->rotates_activations)
+        return fail(err, ERR_UNSUPPORTED,
+                    "a model that rotates its activations at run time is not supported");
     return !ends_with(codes->name, "weight") ||
            !find_free_entry(search->model.catalog, codes->name, codes->name_length - strlen("weight"),
                             "pre_quant_scale") ||
@@ -128,7 +132,7 @@ static bool try_schemes(struct search *search, struct entry *codes, struct error
         struct weight weight;
         if (!search->applies[i] || !find_parts(&search->model, schemes[i], codes, &weight))
             continue;
-        if (schemes[i]->decode(&weight, err) && require_unsmoothed(search, &weight, err))
+        if (schemes[i]->decode(&weight, err) && require_plain_input(search, &weight, err))
             return replace_parts(search, &weight, err);
         weight.tensor = NULL;
         if (err->kind != ERR_ABSENT)
@@ -191,7 +195,7 @@ static bool decode_model(struct search *search, struct error *err)
 bool schemes_decode(struct catalog *catalog, size_t first_entry, size_t entry_count,
                     const struct side_files *files, struct error *err)
 {
-    struct search search = {.model = {catalog, first_entry, first_entry + entry_count}};
+    struct search search = {.model = {catalog, first_entry, first_entry + entry_count, files->lone_shard}};
     if (!may_be_quantised(&search.model))
         return true;
     const bool ok = ((search.model.taken_layers = json_object()) || fail_memory(err)) &&

@@ -8,6 +8,7 @@
 struct side_files {
     bool (*open)(const void *context, const char *name, struct source **out, struct error *err);
     const void *context;
+    bool lone_shard; /* the weights are one file of several, so any part may be elsewhere */
 };
 
 /* For one model's entries, whose names are sorted. Appends the weights that it decodes, and skips the others.

@@ -33,33 +33,42 @@ bool note_taken_layer(struct model *model, const struct entry *codes, struct err
     return add_layer(model->taken_layers, codes, err);
 }
 
-static bool has_scales(const struct catalog *catalog, const char *name, size_t layer)
+/* Writers have many names for a scale, and all that are known have the word in them. */
+static bool note_scaled_layers(const struct model *model, json_t *scaled, struct error *err)
 {
-    static const char *const names[] = {"scale",         "scales",       "weight_scale", "weight_scale_inv",
-                                        "weight_scales", "scale_weight", "weight._scale"};
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (find_free_entry(catalog, name, layer, names[i]))
-            return true;
-    return false;
+    for (size_t i = model->first_entry; i < model->end_entry; i++) {
+        const struct entry *entry = &model->catalog->entries.items[i];
+        if (is_free_entry(entry) && strstr(entry->name + layer_length(entry), "scale") &&
+            !add_layer(scaled, entry, err))
+            return false;
+    }
+    return true;
+}
+
+/* As bitsandbytes stores 4-bit codes. */
+static bool is_column_of_bytes(const struct tensor *tensor)
+{
+    return tensor->dtype == DT_U8 && tensor->rank == 2 && tensor->dims[0] > 1 && tensor->dims[1] == 1;
 }
 
 /* Whether the entry shows that its layer is quantised. */
-static bool betrays_layer(const struct model *model, const struct entry *entry, size_t layer)
+static bool betrays_layer(const struct model *model, const json_t *scaled, const struct entry *entry,
+                          size_t layer)
 {
     const struct quant_config *config = &model->config;
     const char *leaf = entry->name + layer;
     const bool declared = config->method || config->damage_hides_scheme, codes = may_be_codes(entry->tensor);
     const bool has_quantised = json_object_size(model->taken_layers);
     if (strcmp(leaf, "weight") == 0)
-        return codes && (declared || has_quantised || config->damage.kind ||
-                         has_scales(model->catalog, entry->name, layer));
+        return codes && (declared || has_quantised || config->damage.kind || model->lone_shard ||
+                         is_column_of_bytes(entry->tensor) || json_object_getn(scaled, entry->name, layer));
     if (codes && (strcmp(leaf, "qweight") == 0 || strcmp(leaf, "weight_packed") == 0 ||
                   strcmp(leaf, "weight._data") == 0))
         return true;
     const bool stray_part = starts_with(leaf, "weight_scale") || starts_with(leaf, "weight.") ||
                             strcmp(leaf, "scales") == 0 || strcmp(leaf, "g_idx") == 0;
-    if (!(declared || (has_quantised && is_minifloat(entry->tensor))) || !(codes || stray_part) ||
-        ends_with(leaf, "bias"))
+    if (!(declared || ((has_quantised || model->lone_shard) && is_minifloat(entry->tensor))) ||
+        !(codes || stray_part) || ends_with(leaf, "bias"))
         return false;
     /* Beside a weight that needs no decoding, integers are a table or a mask. */
     const struct entry *weight = find_free_entry(model->catalog, entry->name, layer, "weight");
@@ -83,14 +92,14 @@ static void explain(const struct model *model, struct error *reason)
 }
 
 /* Notes the layers in the keys of `layers`. Fused experts are FP8 tensors with names of their own. */
-static bool skip_weights(const struct model *model, json_t *layers, struct error *err)
+static bool skip_weights(const struct model *model, const json_t *scaled, json_t *layers, struct error *err)
 {
     struct error reason;
     explain(model, &reason);
     for (size_t i = model->first_entry; i < model->end_entry; i++) {
         const struct entry *entry = &model->catalog->entries.items[i];
         const size_t layer = layer_length(entry);
-        if (!is_free_entry(entry) || !betrays_layer(model, entry, layer))
+        if (!is_free_entry(entry) || !betrays_layer(model, scaled, entry, layer))
             continue;
         const bool own_name = is_minifloat(entry->tensor) && !strstr(entry->name + layer, "weight") &&
                               !strstr(entry->name + layer, "scale");
@@ -108,14 +117,16 @@ static bool skip_weights(const struct model *model, json_t *layers, struct error
 
 bool skip_undecoded(const struct model *model, struct error *err)
 {
-    json_t *layers = json_object();
-    const bool ok = layers ? skip_weights(model, layers, err) : fail_memory(err);
+    json_t *layers = json_object(), *scaled = json_object();
+    const bool ok = ((layers && scaled) || fail_memory(err)) && note_scaled_layers(model, scaled, err) &&
+                    skip_weights(model, scaled, layers, err);
     for (size_t i = model->first_entry; json_object_size(layers) && i < model->end_entry; i++) {
         struct entry *entry = &model->catalog->entries.items[i];
         if (is_free_entry(entry) && !ends_with(entry->name, "bias") &&
             json_object_getn(layers, entry->name, layer_length(entry)))
             entry->flags &= ~IN_VIEWS;
     }
+    json_decref(scaled);
     json_decref(layers);
     return ok;
 }

@@ -51,13 +51,15 @@ static bool unpack_along(const struct unpacked *unpacked, struct piece piece, ui
     enum { PADDING = 2 * FIELD_BLOCK };
     _Alignas(64) uint8_t bytes[PIECE_ELEMS + PADDING];
     _Alignas(64) float table[16], values[PIECE_ELEMS];
+    const uint64_t start = piece.row * row_words + first, padded = count + PADDING / word_bytes;
+    const uint8_t *in_place = start + padded <= words->elems ? tensor_peek(words, start, padded) : NULL;
     memset(bytes + count * word_bytes, 0, PADDING);
-    if (!tensor_elements(words, words->dtype, piece.row * row_words + first, count, bytes, err) ||
+    if ((!in_place && !tensor_elements(words, words->dtype, start, count, bytes, err)) ||
         (packing->table && !tensor_elements(packing->table, DT_F32, 0, 16, (uint8_t *)table, err)))
         return false;
     const bool whole_blocks = piece.count == blocks * FIELD_BLOCK;
-    kernels.unpack_fields(whole_blocks ? out : (uint8_t *)values, bytes, blocks, packing->fields,
-                          packing->table ? table : NULL);
+    kernels.unpack_fields(whole_blocks ? out : (uint8_t *)values, in_place ? in_place : bytes, blocks,
+                          packing->fields, packing->table ? table : NULL);
     if (!whole_blocks)
         memcpy(out, values + skip, piece.count * sizeof(float));
     return true;
