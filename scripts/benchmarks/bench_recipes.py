@@ -1,7 +1,8 @@
 """Recipes over a Llama of 527 million bf16 weights, first read.
 
-Each recipe file is timed against the plain view of the same tensors in the same dtype. The torch script maps
-the shards and writes one tensor at a time; otherwise the export is measured as in bench_models.py.
+Each recipe file is timed against the plain view of the same tensors in the same dtype. Under cache=auto the
+two differ in transport too: a reader's first file goes through the page cache, and only its later ones bypass
+it. The torch script maps the shards and writes one tensor at a time; see bench_models.py for the export.
 """
 
 import filecmp
@@ -40,10 +41,11 @@ def write_llama2c(model: Path, path: Path) -> None:
             file.write(weight.float().numpy().data)
 
 
-def compare_reading(bench: Bench, model: Path, work: str, recipe: str, file: str, view: str) -> None:
-    ours = through_mount(model, lambda root: read_files([root / "recipes" / file]), f"recipe={recipe}")
-    plain = through_mount(model, lambda root: read_files(sorted(root.glob(view))))
-    bench.compare(f"read {work}", ours, {f"`{view}`": (plain, 0.8)}, rounds=3)
+def compare_reading(bench: Bench, model: Path, work: str, file: str, view: str, cache: str = "never") -> None:
+    options = f"recipe=llama2c,recipe={model / 'recipe.json'},cache={cache}"
+    ours = through_mount(model, lambda root: read_files([root / "recipes" / file]), options)
+    plain = through_mount(model, lambda root: read_files(sorted(root.glob(view))), options)
+    bench.compare(f"read {work}, cache={cache}", ours, {f"`{view}`": (plain, 0.8)}, rounds=3)
 
 
 def run(bench: Bench) -> None:
@@ -54,11 +56,12 @@ def run(bench: Bench) -> None:
         "f32": [{"values": [1], "dtype": "u8"}, {"tensor": "*", "dtype": "f32"}],
         "q8_0": [{"concat": ["*.gate_proj.weight"], "dtype": "q8_0"}],
     }
-    recipe = str(save_recipe(bench.scratch / "recipe.json", files))
-    compare_reading(bench, model, "every tensor as stored", recipe, "stored", "tensors/*")
-    compare_reading(bench, model, "every tensor as f32, at odd offsets", recipe, "f32", "f32/*")
-    compare_reading(bench, model, "a concat as q8_0", recipe, "q8_0", "packed/q8_0/*.gate_proj.weight")
-    compare_reading(bench, model, "llama2c.bin", "llama2c", "llama2c.bin", "f32/*")
+    save_recipe(model / "recipe.json", files)
+    compare_reading(bench, model, "every tensor as stored", "stored", "tensors/*")
+    compare_reading(bench, model, "every tensor as f32, at odd offsets", "f32", "f32/*")
+    compare_reading(bench, model, "a concat as q8_0", "q8_0", "packed/q8_0/*.gate_proj.weight")
+    for cache in "never", "always", "auto":
+        compare_reading(bench, model, "llama2c.bin", "llama2c.bin", "f32/*", cache)
     compare_export(
         bench,
         "export llama2c.bin",
