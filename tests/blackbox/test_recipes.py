@@ -164,6 +164,7 @@ def test_a_fill_of_nibbles(model):
         ({"values": [0], "dtype": "f8_e8m0"}, "cannot hold"),
         ({"values": [2], "dtype": "bool"}, "cannot hold"),
         ({"values": [1], "dtype": "f4_e2m1"}, "inside a byte"),
+        ({"fill": 1, "count": 3, "dtype": "f4_e2m1"}, "inside a byte"),
         ({"fill": 256, "count": 1, "dtype": "u8"}, "u8 cannot hold the value 256"),
         ({"fill": 0, "dtype": "u8"}, '"count" needs an integer'),
         ({"fill": 0, "count": -1, "dtype": "u8"}, '"count" has -1'),

@@ -24,12 +24,16 @@ static bool read_scalar_dtype(struct draft *draft, enum dtype *dtype)
             fail(draft->err, ERR_USAGE, "values and fills need a scalar \"dtype\" such as \"i32\""));
 }
 
+static bool require_whole_bytes(const struct draft *draft, enum dtype dtype, uint64_t count)
+{
+    return count % dtypes[dtype].block_elems == 0 ||
+           fail(draft->err, ERR_USAGE, "%zu elements of %s end inside a byte; give a multiple of %u", count,
+                dtypes[dtype].name, dtypes[dtype].block_elems);
+}
+
 static bool add_literal(struct draft *draft, enum segment_kind kind, enum dtype dtype, const json_t *values,
                         uint64_t count)
 {
-    if (count % dtypes[dtype].block_elems)
-        return fail(draft->err, ERR_USAGE, "%zu elements of %s end inside a byte; give a multiple of %u",
-                    count, dtypes[dtype].name, dtypes[dtype].block_elems);
     draft->key = segment_keys[kind];
     uint8_t *bytes = allocate(dtype_bytes(dtype, json_array_size(values)), 1, draft->err);
     const bool ok = bytes && encode_literals(values, dtype, bytes, draft->err) &&
@@ -44,7 +48,7 @@ static bool add_values(struct draft *draft)
     const json_t *values = draft_member(draft, "values");
     if (!json_is_array(values))
         return fail(draft->err, ERR_USAGE, "\"values\" must be a list");
-    return read_scalar_dtype(draft, &dtype) &&
+    return read_scalar_dtype(draft, &dtype) && require_whole_bytes(draft, dtype, json_array_size(values)) &&
            add_literal(draft, SEGMENT_VALUES, dtype, values, json_array_size(values));
 }
 
@@ -56,7 +60,7 @@ static bool add_fill(struct draft *draft)
         !draft_integer(draft, draft_member(draft, "count"), 0, MAX_ELEMS, &count))
         return false;
     json_t *block = json_array();
-    bool ok = true;
+    bool ok = require_whole_bytes(draft, dtype, count);
     for (size_t i = 0; ok && i < dtypes[dtype].block_elems; i++)
         ok = json_array_append(block, json_object_get(draft->object, "fill")) == 0 || fail_memory(draft->err);
     ok = ok && add_literal(draft, SEGMENT_FILL, dtype, block, count);
