@@ -128,13 +128,25 @@ void sources_close(struct sources *sources)
     free(sources->list.items);
 }
 
+/* Nix, reproducible images and zip give all files one time, at most a day into 1980. Two fine-tunes with
+ * frozen outer layers would then look alike, so only this very file counts as the same. */
+static uint64_t hash_age(const struct stat *status, uint64_t seed)
+{
+    enum { LAST_PLACEHOLDER_TIME = 315619200 };
+    const uint64_t facts[] = {status->st_mtim.tv_sec, status->st_mtim.tv_nsec};
+    const uint64_t this_file[] = {status->st_ino, status->st_ctim.tv_sec, status->st_ctim.tv_nsec};
+    seed = XXH3_64bits_withSeed(facts, sizeof facts, seed);
+    return status->st_mtim.tv_sec > LAST_PLACEHOLDER_TIME
+               ? seed
+               : XXH3_64bits_withSeed(this_file, sizeof this_file, seed);
+}
+
 uint64_t sources_fingerprint(const struct sources *sources, uint64_t seed)
 {
     for (size_t i = 0; i < sources->list.count; i++) {
         struct source *source = sources->list.items[i];
         const uint64_t size = source->map.size, end = min_u64(size, FINGERPRINT_BYTES);
-        const uint64_t facts[] = {size, source->opened.st_mtim.tv_sec, source->opened.st_mtim.tv_nsec};
-        seed = XXH3_64bits_withSeed(facts, sizeof facts, seed);
+        seed = XXH3_64bits_withSeed(&size, sizeof size, hash_age(&source->opened, seed));
         seed = XXH3_64bits_withSeed(mapping_bytes(&source->map, 0, end), end, seed);
         seed = XXH3_64bits_withSeed(mapping_bytes(&source->map, size - end, end), end, seed);
     }
