@@ -17,7 +17,7 @@ from bitsandbytes.backends.default.ops import _dequantize_4bit_compute
 from harness import THREADS, Bench, Side, reading, timed
 from quantisers import Quantised
 
-COLUMNS, GROUP = 11008, 128
+INPUTS, GROUP = 11008, 128
 # A mount learns from its first file how a reader reads, and a model has hundreds.
 LAYERS = 4
 
@@ -27,22 +27,22 @@ def random_words(*shape: int) -> torch.Tensor:
 
 
 def random_groups(rows: int, bits: int) -> dict[str, torch.Tensor]:
-    groups = COLUMNS // GROUP
+    groups = INPUTS // GROUP
     return {"qzeros": random_words(groups, rows * bits // 32), "scales": torch.rand(groups, rows).half()}
 
 
 def gptq(weight: torch.Tensor, bits: int = 4, act_order: bool = False) -> Quantised:
     """Random codes, as the library packs a column at a time."""
-    order = torch.randperm(COLUMNS) if act_order else torch.arange(COLUMNS)
-    parts = {"qweight": random_words(COLUMNS * bits // 32, len(weight)), "g_idx": (order // GROUP).int()}
+    order = torch.randperm(INPUTS) if act_order else torch.arange(INPUTS)
+    parts = {"qweight": random_words(INPUTS * bits // 32, len(weight)), "g_idx": (order // GROUP).int()}
     parts |= random_groups(len(weight), bits)
     layer = quantisers.gptq_layer(parts, bits, GROUP, torch.bfloat16)
     settings = {"quant_method": "gptq", "bits": bits, "group_size": GROUP, "desc_act": act_order}
-    return Quantised(parts, settings, lambda _, dtype: layer(torch.ones(1, COLUMNS, dtype=dtype)))
+    return Quantised(parts, settings, lambda _, dtype: layer(torch.ones(1, INPUTS, dtype=dtype)))
 
 
 def awq(weight: torch.Tensor) -> Quantised:
-    parts = {"qweight": random_words(COLUMNS, len(weight) // 8)} | random_groups(len(weight), 4)
+    parts = {"qweight": random_words(INPUTS, len(weight) // 8)} | random_groups(len(weight), 4)
     return Quantised(parts, {"quant_method": "awq"}, partial(quantisers.decode_awq, group_size=GROUP))
 
 
@@ -92,7 +92,7 @@ def compare(bench: Bench, work: str, library: str, layer: Quantised, weights: in
 
 def run(bench: Bench) -> None:
     torch.set_num_threads(THREADS)
-    weight = torch.randn(bench.scaled(4096), COLUMNS) * 0.02
+    weight = torch.randn(bench.scaled(4096), INPUTS) * 0.02
     for name, library, quantise in CASES:
         if bench.wants(work := f"{name} to bf16"):
             compare(bench, work, library, quantise(weight), weight.numel())

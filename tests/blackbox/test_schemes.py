@@ -207,6 +207,37 @@ def test_blocks_of_128_need_no_config_even_at_a_ragged_edge(tmp_path):
     assert output("cat", save_safetensors(tmp_path / "weights", tensors), "f32/weight") == expected.tobytes()
 
 
+@pytest.mark.parametrize("bits", range(1, 9))
+def test_compressed_tensors_of_each_width_with_act_order(bits, tmp_path):
+    rng = np.random.default_rng(bits)
+    codes, groups, scales = rng.integers(0, 2**bits, (5, 96)), rng.permutation(96) // 32, normal(5, 3)
+    parts = {
+        "weight_packed": packed_rows(codes, bits),
+        "weight_scale": scales,
+        "weight_shape": np.int64([5, 96]),
+    }
+    weights = {"num_bits": bits, "strategy": "group", "group_size": 32, "actorder": "group"}
+    settings = settings_of("ct-packed-4") | {"config_groups": {"0": {"weights": weights}}}
+    save_quantised(tmp_path, settings, parts | {"weight_g_idx": groups.astype(np.int32)})
+    expected = (codes - 2 ** (bits - 1)).astype(np.float32) * scales[:, groups]
+    for level in simd_levels():
+        assert output("cat", tmp_path, "f32/weight", "-o", f"simd={level}") == expected.tobytes(), level
+
+
+def test_gpt_oss_under_its_original_names(tmp_path):
+    parts = {name.replace("_proj_", "_proj."): part for name, part in parts_of("gpt-oss").items()}
+    assert is_weight_of(
+        "gpt-oss", output("cat", save_quantised(tmp_path, None, parts), "f32/layer.down_proj")
+    )
+
+
+def test_modelopt_gives_block_scales_four_axes(tmp_path):
+    scales = normal(2, 1, 3, 1)
+    parts = {"weight": ("F8_E4M3", np.full((256, 384), 0x38, np.uint8)), "weight_scale": scales}
+    save_quantised(tmp_path, {"quant_algo": "FP8_PB_WO"}, parts)
+    assert output("cat", tmp_path, "f32/weight") == np.broadcast_to(scales, (2, 128, 3, 128)).tobytes()
+
+
 def rotation_at(location):
     return {"transform_config": {"config_groups": {"R": {"apply": [{"location": location}]}}}}
 
