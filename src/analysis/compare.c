@@ -37,10 +37,11 @@ struct number {
     double real, rest, imaginary;
 };
 
+/* A complex stage has no `values`. */
 static struct number number_at(const struct stage *stage, enum dtype measured, const uint8_t *values,
                                size_t i)
 {
-    if (dtypes[stage->dtype].class == CLASS_COMPLEX)
+    if (!values)
         return (struct number){measured_value(complex_half(stage->dtype), stage->bytes, 2 * i), 0,
                                measured_value(complex_half(stage->dtype), stage->bytes, 2 * i + 1)};
     const double real = measured_value(measured, values, i);

@@ -142,7 +142,7 @@ static void draw_rings(struct picture *picture, const struct layout *layout, con
                        size_t count)
 {
     enum { KINDS = NAN_PIXEL + 1 - OUTLIER_PIXEL };
-    size_t found[KINDS][MAX_RINGS], counts[KINDS] = {0}, largest = count;
+    size_t found[KINDS][MAX_RINGS] = {0}, counts[KINDS] = {0}, largest = count;
     for (size_t cell = 0; cell < count; cell++) {
         const uint8_t pixel = *middle_of(picture, layout, cell);
         if (pixel < OUTLIER_PIXEL)

@@ -118,7 +118,9 @@ def test_every_shape_of_random_bits(tmp_path, dtype):
 @pytest.fixture
 def view(tmp_path):
     def read(name, values, *options):
-        return output("cat", save_safetensors(tmp_path / "m", {"t": values}), FILES[name].format("t"), *options)
+        return output(
+            "cat", save_safetensors(tmp_path / "m", {"t": values}), FILES[name].format("t"), *options
+        )
 
     return read
 
@@ -194,7 +196,9 @@ def test_bytes_do_not_depend_on_level_or_threads(tmp_path, dtype):
 def test_stats_of_more_parts_than_are_held_at_once(tmp_path):
     count, path = (1 << 28) + 5, tmp_path / "m"
     with path.open("wb") as file:
-        file.write(safetensors_bytes({"t": {"dtype": "I8", "shape": [count], "data_offsets": [0, count]}}, b"\x03"))
+        file.write(
+            safetensors_bytes({"t": {"dtype": "I8", "shape": [count], "data_offsets": [0, count]}}, b"\x03")
+        )
         file.seek(count - 2, os.SEEK_CUR)
         file.write(b"\xff")
     stats = strict_json(output("cat", path, "stats/t.json"))
@@ -215,7 +219,12 @@ def test_image_is_blue_white_red_and_enlarged(view):
 def test_one_odd_element_in_millions_shows_and_changes_nothing_else(view, dtype, size):
     values = normal(2048, 3071, dtype=dtype) * size
     before = decoded(view("images", values))
-    planted = {(100, 3070): NAN_COLOUR, (2047, 0): INF_COLOUR, (999, 1000): HIGH_OUTLIER, (50, 50): LOW_OUTLIER}
+    planted = {
+        (100, 3070): NAN_COLOUR,
+        (2047, 0): INF_COLOUR,
+        (999, 1000): HIGH_OUTLIER,
+        (50, 50): LOW_OUTLIER,
+    }
     for place, value in zip(planted, (np.nan, -np.inf, 1e30 * size, -1e3 * size), strict=True):
         values[place] = value
     after = decoded(view("images", values))

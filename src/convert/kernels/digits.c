@@ -54,7 +54,7 @@ INLINE void format_batch(char *restrict out, const uint8_t *restrict values)
         const vi32 bits = load_i32(values + i * sizeof(float)), exponents = load_i32(decimals.exponents + i);
         const vu32 digits = (vu32)load_i32(decimals.digits + i), six = digits / 1000, two = six / 10000;
         const vu32 ends = four_digits(two * 100 + (vu32)max_i32(exponents, -exponents));
-        const vi32 finite = abs_f32((vf32)bits) < INFINITY, nan = (vf32)bits != (vf32)bits;
+        const vi32 finite = abs_f32((vf32)bits)<INFINITY, nan = (bits & INT32_MAX)> 0x7F800000;
         const vi32 signs = ' ' + ((bits < 0) & ~nan & ('-' - ' '));
         const vu32 number[CELL_WORDS] = {
             (vu32)signs | (ends & 0xFF) << 8 | '.' << 16 | (ends & 0xFF00) << 16,

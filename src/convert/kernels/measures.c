@@ -142,8 +142,8 @@ INLINE void add_distances(struct distance_sums *sums, const uint8_t *a, const ui
         vf64 from = load_wide(a, i * WIDE_LANES, size), to = load_wide(b, i * WIDE_LANES, size);
         if (with_non_finite) {
             const vi64 finite = (vi64)(abs_f64(from) < INFINITY) & (vi64)(abs_f64(to) < INFINITY);
-            const vi64 both_nan = (vi64)(from != from) & (vi64)(to != to);
-            sums->non_finite -= ~finite & ~both_nan & (vi64)(from != to);
+            const vi64 not_both_nan = (vi64)(abs_f64(from) <= INFINITY) | (vi64)(abs_f64(to) <= INFINITY);
+            sums->non_finite -= ~finite & not_both_nan & (vi64)(from != to);
             from = (vf64)((vi64)from & finite);
             to = (vf64)((vi64)to & finite);
         }
