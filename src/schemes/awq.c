@@ -39,7 +39,7 @@ static bool decode(struct weight *weight, struct error *err)
     if (!require_shape(weight, SCALES, &grid, err) ||
         !require_shape(weight, QZEROS, &(struct shape){2, {grid.dims[0], out / 8}}, err))
         return false;
-    struct packing packing = {qweight, .fields = {4, FIELDS_INTERLEAVED}};
+    struct packing packing = {qweight, .fields = {.bits = 4, .order = FIELDS_INTERLEAVED}};
     stored.codes = tensor_unpacked(weight->arena, &packing, &(struct shape){2, {in, out}}, err);
     packing.words = part_of(weight, QZEROS);
     stored.zeros = tensor_unpacked(weight->arena, &packing, &grid, err);

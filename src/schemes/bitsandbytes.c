@@ -120,7 +120,8 @@ static bool decode_with_state(struct weight *weight, const struct state *state, 
         scaling.scales = read_nested(weight, state, err);
     else if (require_floats(weight, ABSMAX, err))
         scaling.scales = part_of(weight, ABSMAX);
-    const struct packing packing = {codes, part_of(weight, QUANT_MAP), .fields = {4, FIELDS_SWAPPED}};
+    const struct packing packing = {codes, part_of(weight, QUANT_MAP),
+                                    .fields = {.bits = 4, .order = FIELDS_SWAPPED}};
     scaling.codes = tensor_unpacked(weight->arena, &packing, &(struct shape){1, {elems}}, err);
     return (weight->tensor = tensor_scaled(weight->arena, &scaling, &shape, err));
 }

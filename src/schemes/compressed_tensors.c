@@ -33,7 +33,7 @@ static bool read_packed_zeros(const struct weight *weight, uint8_t bits, struct 
         return fail_shape(weight, SCALE, "two axes", err);
     struct shape words = grid;
     words.dims[grid.rank - 2] = div_up(grid.dims[grid.rank - 2] * bits, 32);
-    const struct packing packing = {part_of(weight, ZERO_POINT), .fields = {bits}, .down_columns = true};
+    const struct packing packing = {part_of(weight, ZERO_POINT), .fields.bits = bits, .down_columns = true};
     return require_shape(weight, ZERO_POINT, &words, err) &&
            (scaling->zeros = tensor_unpacked(weight->arena, &packing, &grid, err));
 }

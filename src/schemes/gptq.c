@@ -80,7 +80,7 @@ static bool decode(struct weight *weight, struct error *err)
         !require_shape(weight, QZEROS, &(struct shape){2, {grid.dims[0], div_up(out * bits, 32)}}, err) ||
         !mend_gptqmodel_zeros(weight, &zeros, err))
         return false;
-    const struct packing codes = {qweight, .fields = {bits}, .down_columns = true};
+    const struct packing codes = {qweight, .fields.bits = bits, .down_columns = true};
     stored.codes = tensor_unpacked(weight->arena, &codes, &(struct shape){2, {in, out}}, err);
     stored.zeros = tensor_unpacked(weight->arena, &zeros, &grid, err);
     return (weight->tensor = tensor_scaled_transposed(weight->arena, &stored, err));

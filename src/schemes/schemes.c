@@ -195,7 +195,8 @@ static bool decode_model(struct search *search, struct error *err)
 bool schemes_decode(struct catalog *catalog, size_t first_entry, size_t entry_count,
                     const struct side_files *files, struct error *err)
 {
-    struct search search = {.model = {catalog, first_entry, first_entry + entry_count, files->lone_shard}};
+    struct search search = {
+        .model = {catalog, first_entry, first_entry + entry_count, .lone_shard = files->lone_shard}};
     if (!may_be_quantised(&search.model))
         return true;
     const bool ok = ((search.model.taken_layers = json_object()) || fail_memory(err)) &&

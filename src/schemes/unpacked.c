@@ -131,7 +131,7 @@ const struct tensor *tensor_e2m1(struct arena *arena, const struct tensor *bytes
 {
     static const struct tensor_kind kind = {.peek = peek_e2m1_table, .check = check_nothing};
     static const struct tensor table = {&kind, .elems = 16, .dtype = DT_F32};
-    return tensor_unpacked(arena, &(struct packing){bytes, &table, .fields = {4}},
+    return tensor_unpacked(arena, &(struct packing){bytes, &table, .fields.bits = 4},
                            &(struct shape){1, {2 * bytes->elems}}, err);
 }
 

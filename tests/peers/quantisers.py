@@ -34,7 +34,9 @@ class Quantised:
 
     def save(self, folder, layers=("layer",)):
         folder.mkdir(parents=True)
-        tensors = {f"{layer}.{key}": t.contiguous().clone() for layer in layers for key, t in self.parts.items()}
+        tensors = {
+            f"{layer}.{key}": t.contiguous().clone() for layer in layers for key, t in self.parts.items()
+        }
         save_file(tensors, folder / "model.safetensors")
         (folder / "config.json").write_text(json.dumps({"quantization_config": self.settings}) + "\n")
         return folder
@@ -121,7 +123,11 @@ def awq(weight, group_size=32):
 
 def bnb_4bit(weight, kind, nested=False, storage="uint8", block=64):
     codes, state = bnb.quantize_4bit(
-        weight, blocksize=block, compress_statistics=nested, quant_type=kind, quant_storage=getattr(torch, storage)
+        weight,
+        blocksize=block,
+        compress_statistics=nested,
+        quant_type=kind,
+        quant_storage=getattr(torch, storage),
     )
 
     def decode(parts, dtype):
@@ -223,7 +229,9 @@ def modelopt_fp8(weight):
     return Quantised(
         {"weight": codes._quantized_data, "weight_scale": scale, "input_scale": torch.tensor(0.5)},
         {"quant_method": "modelopt", "quant_algo": "FP8"},
-        lambda parts, dtype: kind(weight.shape, dtype, parts["weight"]).dequantize(scale=parts["weight_scale"]),
+        lambda parts, dtype: kind(weight.shape, dtype, parts["weight"]).dequantize(
+            scale=parts["weight_scale"]
+        ),
     )
 
 
@@ -263,13 +271,19 @@ VARIANTS = {
     "ct-packed-3": partial(ct_packed, num_bits=3, group_size=32, symmetric=False),
     "ct-packed-4": partial(ct_packed, num_bits=4, group_size=32),
     "ct-packed-4-asymmetric": partial(ct_packed, num_bits=4, group_size=32, symmetric=False),
-    "ct-packed-4-odd": lambda weight: ct_packed(weight[1:, 1:], num_bits=4, strategy="channel", symmetric=False),
+    "ct-packed-4-odd": lambda weight: ct_packed(
+        weight[1:, 1:], num_bits=4, strategy="channel", symmetric=False
+    ),
     "ct-packed-4-tensor": partial(ct_packed, num_bits=4, strategy="tensor", symmetric=False),
     "ct-packed-8": partial(ct_packed, num_bits=8, strategy="channel"),
     "ct-packed-8-asymmetric": partial(ct_packed, num_bits=8, group_size=32, symmetric=False),
     "ct-mxfp4": partial(ct_fp4, form="mxfp4-pack-quantized", **MX),
     "ct-nvfp4": partial(
-        ct_fp4, form="nvfp4-pack-quantized", strategy="tensor_group", group_size=16, scale_dtype=torch.float8_e4m3fn
+        ct_fp4,
+        form="nvfp4-pack-quantized",
+        strategy="tensor_group",
+        group_size=16,
+        scale_dtype=torch.float8_e4m3fn,
     ),
     "gpt-oss": gpt_oss,
     "modelopt-fp8": modelopt_fp8,
@@ -287,7 +301,9 @@ def main(folder, rows, columns):
     for variant in VARIANTS:
         layer = quantise(variant, int(rows), int(columns))
         layer.save(Path(folder, variant))
-        torch.save({f"layer.{layer.name}": layer.decode(layer.parts, torch.float32)}, Path(folder, variant + ".pt"))
+        torch.save(
+            {f"layer.{layer.name}": layer.decode(layer.parts, torch.float32)}, Path(folder, variant + ".pt")
+        )
 
 
 if __name__ == "__main__":
