@@ -14,6 +14,8 @@ def named_tensors(value, name=""):
     elif isinstance(value, list | tuple):
         members = enumerate(value)
     else:
-        members = ((slot, getattr(value, slot)) for slot in getattr(value, "__slots__", ()) if hasattr(value, slot))
+        members = (
+            (slot, getattr(value, slot)) for slot in getattr(value, "__slots__", ()) if hasattr(value, slot)
+        )
     for key, member in members:
         yield from named_tensors(member, f"{name}.{key}" if name else str(key))

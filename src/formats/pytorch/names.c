@@ -189,7 +189,8 @@ bool find_tensors(struct contents *contents, const struct value *prefix, struct 
 {
     struct search s = {contents, .out = out, .err = err};
     struct value *root = contents->root;
-    const bool ok = survey(&s, root) &&
+    const bool ok = array_reserve(&s.branches.items, &s.branches.capacity, 1, sizeof(struct branch), err) &&
+                    survey(&s, root) &&
                     (out->items = pickles_allocate(&contents->pickles,
                                                    names_under(&s, root) * sizeof *out->items, err)) &&
                     (!prefix || write_key(&s, 0, prefix->text, prefix->count)) &&

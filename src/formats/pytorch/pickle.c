@@ -218,8 +218,9 @@ static bool push_dict(struct machine *m, const struct value *pairs)
 {
     if (!push_new(m, (struct value){.type = VALUE_DICT}))
         return false;
-    for (size_t i = 0; list_item(list_item(pairs, i), 1); i++)
-        if (!extend(m, top(m), pairs->items[i]->items, 2))
+    const struct value *pair;
+    for (size_t i = 0; (pair = list_item(pairs, i)) && list_item(pair, 1); i++)
+        if (!extend(m, top(m), pair->items, 2))
             return false;
     return true;
 }
