@@ -1,6 +1,7 @@
 """packed/ against libggml, at every SIMD level."""
 
 import contextlib
+from concurrent.futures import ThreadPoolExecutor
 
 import distributions
 import libggml
@@ -13,8 +14,9 @@ from support.program import mounted, simd_levels
 def assert_packs_as_libggml(path, name):
     with contextlib.ExitStack() as stack:
         mounts = {level: stack.enter_context(mounted(path, f"simd={level}")) for level in simd_levels()}
-        for tensor, values in load_file(path).items():
-            expected = libggml.quantize(name, values)
+        tensors, threads = load_file(path), stack.enter_context(ThreadPoolExecutor())
+        packed = threads.map(lambda values: libggml.quantize(name, values), tensors.values())
+        for tensor, expected in zip(tensors, packed, strict=True):
             for level, mount in mounts.items():
                 same = (mount / "packed" / name / tensor).read_bytes() == expected
                 assert same, (tensor, level)
