@@ -3,10 +3,9 @@
 import io
 
 import numpy as np
-
 from support.expected import describe
 
-NUMERIC_TYPES = "f2 f4 f8 i1 i2 i4 i8 u1 u2 u4 u8 b1 c8 c16".split()
+NUMERIC_TYPES = ["f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "b1", "c8", "c16"]
 
 
 def random_array(code, *shape, seed=0):

@@ -2,7 +2,6 @@
 
 import onnx
 from onnx import numpy_helper
-
 from support.numpy_arrays import describe_numpy
 
 EXTRA_TYPES = {
@@ -20,7 +19,9 @@ UNSERVED_TYPES = {"object", "int4", "uint4", "int2", "uint2"}
 def describe_onnx(path):
     arrays = {tensor.name: numpy_helper.to_array(tensor) for tensor in onnx.load(path).graph.initializer}
     return {
-        name: describe_numpy(array, EXTRA_TYPES.get(array.dtype.name), numpy_helper.from_array(array).raw_data)
+        name: describe_numpy(
+            array, EXTRA_TYPES.get(array.dtype.name), numpy_helper.from_array(array).raw_data
+        )
         for name, array in arrays.items()
         if array.dtype.name not in UNSERVED_TYPES and array.dtype.kind != "U"
     }

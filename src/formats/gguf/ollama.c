@@ -9,7 +9,7 @@
 #define DIGEST_PREFIX "sha256:"
 
 /* A manifest lists a handful of layers in 200 bytes each. */
-#define MAX_MANIFEST_BYTES MIB
+enum { MAX_MANIFEST_MIB = 1 };
 enum { DIGEST_DIGITS = 64 };
 
 bool is_ollama_manifest(const uint8_t *head, size_t length)
@@ -57,9 +57,9 @@ static const char *blob_path(struct arena *arena, const char *manifest, const ch
 
 struct source *ollama_open_model(struct sources *sources, struct source *manifest, struct error *err)
 {
-    if (manifest->map.size > MAX_MANIFEST_BYTES) {
-        set_error(err, ERR_UNSUPPORTED, "larger than the limit of %zu MiB for an Ollama manifest",
-                  MAX_MANIFEST_BYTES / MIB);
+    if (manifest->map.size > MAX_MANIFEST_MIB * MIB) {
+        set_error(err, ERR_UNSUPPORTED, "larger than the limit of %d MiB for an Ollama manifest",
+                  MAX_MANIFEST_MIB);
         return NULL;
     }
     json_t *json = parse_json((const char *)manifest->map.data, manifest->map.size, 0, err);
