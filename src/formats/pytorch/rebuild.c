@@ -330,7 +330,7 @@ bool rebuild_tensor(struct contents *contents, const struct value *value, struct
     const struct call call = innermost_call(value);
     const enum recipe recipe = call.function->recipe;
     *out = (struct rebuilt){0};
-    if (recipe == RESOLVED)
+    if (recipe == RESOLVED && call.arguments)
         return (out->tensor = call.arguments->tensor);
     if (call.function->reason) {
         snprintf(out->reason, sizeof out->reason, "%s", call.function->reason);
