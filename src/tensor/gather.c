@@ -11,6 +11,8 @@ enum {
     /* How much of each base row a tile takes: a few cache lines if mapped, the largest block if computed. */
     MAPPED_RUN_BYTES = 256,
     COMPUTED_RUN_ELEMS = MAX_BLOCK_ELEMS,
+    /* How far a gather goes back in a sequential base, which finds that much still cached. */
+    SLAB_BYTES = 2 * MIB,
 };
 
 void arrange(struct arrangement *out, const struct tensor *base, uint64_t offset, size_t rank,
@@ -72,7 +74,8 @@ uint32_t gather_tile_elems(const struct arrangement *arrangement, enum dtype dty
     const uint64_t step = elems_of(arrangement->axes + densest + 1, rank - densest - 1);
     const bool mapped = arrangement->base->dtype == dtype && tensor_peek(arrangement->base, 0, 0);
     uint64_t run = mapped ? MAPPED_RUN_BYTES / size : COMPUTED_RUN_ELEMS;
-    while (run * step * size < MIN_TILE_BYTES)
+    /* Each tile takes a pass over a sequential base, so there are as few as can be. */
+    while (run * step * size < (arrangement->base->sequential ? MAX_TILE_BYTES : MIN_TILE_BYTES))
         run *= 2;
     while (run * step > most)
         run /= 2;
@@ -86,6 +89,7 @@ struct gathering {
     const uint8_t *mapped; /* the base from element `mapped_first`, or NULL */
     uint64_t mapped_first;
     struct error *err;
+    const uint64_t *pitches_end; /* just past each axis's step in the output, in elements */
 };
 
 /* A plane of the base, whose rows become the columns of the output. */
@@ -180,7 +184,7 @@ static bool gather_planes(const struct gathering *g, const struct axis *axes, si
         plane.rows = *axes;
         return gather_plane(g, &plane);
     }
-    const size_t pitch = dtype_bytes(g->dtype, elems_of(axes + 1, rank - 1));
+    const size_t pitch = dtype_bytes(g->dtype, *(g->pitches_end - rank));
     if (axes == densest) {
         plane.columns = *axes;
         plane.out_pitch = pitch;
@@ -192,12 +196,37 @@ static bool gather_planes(const struct gathering *g, const struct axis *axes, si
     return true;
 }
 
-static bool gather_box(struct gathering g, const struct axis *axes, size_t rank, uint64_t first, uint8_t *out)
+/* Halves the longest steps until a part spans one slab, so that a sequential base is passed over once. */
+static bool gather_slabs(const struct gathering *g, struct axis *axes, size_t rank, uint64_t first,
+                         uint8_t *out)
+{
+    if (!g->base->sequential || rank < 3 || dtypes[g->dtype].block_elems > 1 ||
+        span_of(axes, rank) * g->size <= SLAB_BYTES)
+        return gather_planes(g, axes, rank, &axes[densest_axis(axes, rank)],
+                             (struct plane){first, .columns = {1, 1}, .out = out});
+    size_t widest = 0;
+    for (size_t i = 1; i < rank; i++)
+        if (axes[widest].length == 1 || (axes[i].length > 1 && axes[i].stride > axes[widest].stride))
+            widest = i;
+    const uint64_t length = axes[widest].length, half = length / 2;
+    const size_t pitch = (g->pitches_end - rank)[widest] * g->size;
+    axes[widest].length = half;
+    bool ok = gather_slabs(g, axes, rank, first, out);
+    axes[widest].length = length - half;
+    ok = ok && gather_slabs(g, axes, rank, first + half * axes[widest].stride, out + half * pitch);
+    axes[widest].length = length;
+    return ok;
+}
+
+static bool gather_box(struct gathering g, struct axis *axes, size_t rank, uint64_t first, uint8_t *out)
 {
     g.mapped = g.base->dtype == g.dtype ? tensor_peek(g.base, first, span_of(axes, rank)) : NULL;
     g.mapped_first = first;
-    return gather_planes(&g, axes, rank, &axes[densest_axis(axes, rank)],
-                         (struct plane){first, .columns = {1, 1}, .out = out});
+    uint64_t pitches[MAX_RANK];
+    for (uint64_t i = rank, pitch = 1; i-- > 0; pitch *= axes[i].length)
+        pitches[i] = pitch;
+    g.pitches_end = pitches + rank;
+    return gather_slabs(&g, axes, rank, first, out);
 }
 
 bool gather(const struct arrangement *arrangement, enum dtype dtype, uint64_t first, size_t count,

@@ -71,5 +71,6 @@ const struct tensor *tensor_byte_swapped(struct arena *arena, const struct tenso
         return NULL;
     swapped->base = big_endian;
     swapped->tensor.costly = big_endian->costly;
+    swapped->tensor.sequential = big_endian->sequential;
     return &swapped->tensor;
 }

@@ -43,6 +43,8 @@ struct tensor {
     uint8_t dtype;
     /* Slower to compute than to copy, so worth computing ahead and keeping in the page cache. */
     bool costly;
+    /* Cheap to read only in order, as a deflated stream is. */
+    bool sequential;
 };
 
 /* Appends an axis, or fails at MAX_RANK. */

@@ -46,6 +46,6 @@ const struct tensor *tensor_zipped(struct arena *arena, const struct member *mem
         return NULL;
     deflated->member = *member;
     deflated->offset = offset;
-    deflated->tensor.costly = true;
+    deflated->tensor.costly = deflated->tensor.sequential = true;
     return &deflated->tensor;
 }

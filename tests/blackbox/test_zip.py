@@ -257,6 +257,17 @@ def test_a_random_read_restarts_nearby(large):
             assert all(os.pread(file.fileno(), 99, at) == whole[at : at + 99] for at in offsets)
 
 
+@pytest.mark.parametrize(
+    "shape", [(12288, 1024), (48, 512, 512), (16384, 32, 24), (64, 256, 256, 3)], ids=str
+)
+def test_another_order_takes_a_pass_for_each_tile(saved, shape):
+    """Each of these comes to at most eight tiles."""
+    array = counting_up(LARGE // 4).reshape(shape, order="F")
+    path = saved(archive_bytes(zipfile.ZIP_DEFLATED, array=array))
+    with inflating_at_most(9 * LARGE, path, "threads=1", "cache=never") as mount:
+        assert read_in_order(mount / "f32/w", MIB) == array.tobytes()
+
+
 def test_a_source_that_changes_is_not_taken_for_damage(saved):
     path = saved(archive_bytes(zipfile.ZIP_DEFLATED))
     with mounted(path) as mount:
