@@ -103,8 +103,10 @@ static bool choose_blocks(const struct weight *weight, size_t part, const struct
 bool fit_grid(const struct weight *weight, size_t part, const struct shape *shape, struct layout *layout,
               struct scaling *scaling, struct error *err)
 {
-    const struct tensor *scales = part_of(weight, part);
-    const bool exponents = scales && scales->dtype == DT_U8 && layout->is_float;
+    if (!require_part(weight, part, err))
+        return false;
+    const struct tensor *scales = weight->parts[part]->tensor;
+    const bool exponents = scales->dtype == DT_U8 && layout->is_float;
     if (!exponents && !require_floats(weight, part, err))
         return false;
     if (!count_groups(scales, shape, scaling))

@@ -2,18 +2,21 @@
  *
  *     compressed-tensors   w = code * (weight_scale / weight_global_scale)
  *     ModelOpt             w = code * (weight_scale * weight_scale_2) */
+#include <assert.h>
+
 #include "schemes/fp4.h"
 
 enum { CODES, SCALE, GLOBAL_SCALE, BLOCK = 16 };
 
 static bool decode(struct weight *weight, struct error *err)
 {
-    const struct tensor *codes = part_of(weight, CODES), *scales = part_of(weight, SCALE),
-                        *global = part_of(weight, GLOBAL_SCALE);
-    if (!global && !(scales && scales->dtype == DT_F8_E4M3))
+    const struct tensor *codes = part_of(weight, CODES), *scales = part_of(weight, SCALE);
+    if (!(scales && scales->dtype == DT_F8_E4M3) && !weight->parts[GLOBAL_SCALE])
         return fail_not_this_scheme(err);
     if (!require_dtype(weight, SCALE, DT_F8_E4M3, err) || !require_floats(weight, GLOBAL_SCALE, err))
         return false;
+    assert(scales);
+    const struct tensor *global = weight->parts[GLOBAL_SCALE]->tensor;
     /* A stack of experts may have a global scale for each. */
     const uint64_t parts = codes->rank > 2 && global->elems > 1 ? codes->dims[0] : 1;
     const struct shape bytes = tensor_shape(codes), grid = tensor_shape(scales);
