@@ -1,16 +1,31 @@
 #include "source/access.h"
 
+#include <linux/limits.h>
+#include <linux/posix_acl.h>
+#include <linux/posix_acl_xattr.h>
 #include <sys/xattr.h>
 
 enum { ALL_READ = S_IRUSR | S_IRGRP | S_IROTH, NON_OWNERS_READ = S_IRGRP | S_IROTH };
 
+/* Under an ACL, the group's bits are only a cap on its entries. A mode cannot shut out one named user or
+ * group, so such an entry leaves the owner alone. */
 static mode_t readable_bits(const struct source *source)
 {
-    const mode_t bits = source->opened.st_mode & ALL_READ;
-    /* Under an ACL, the group's bits are only a cap on its entries. */
-    const bool is_cap =
-        (bits & NON_OWNERS_READ) == S_IRGRP && getxattr(source->path, "system.posix_acl_access", NULL, 0) > 0;
-    return is_cap ? bits & ~S_IRGRP : bits;
+    struct {
+        struct posix_acl_xattr_header header;
+        struct posix_acl_xattr_entry entries[XATTR_SIZE_MAX / sizeof(struct posix_acl_xattr_entry)];
+    } acl;
+    const ssize_t size = getxattr(source->path, "system.posix_acl_access", &acl, sizeof acl);
+    const size_t count = size > 0 ? (size - sizeof acl.header) / sizeof *acl.entries : 0;
+    mode_t bits = source->opened.st_mode & ALL_READ;
+    for (size_t i = 0; i < count; i++) {
+        const unsigned denied = acl.entries[i].e_perm & ACL_READ ? 0 : acl.entries[i].e_tag;
+        if (denied & ACL_GROUP_OBJ)
+            bits &= ~S_IRGRP;
+        if (denied & (ACL_USER | ACL_GROUP | ACL_MASK))
+            bits &= ~NON_OWNERS_READ;
+    }
+    return bits;
 }
 
 /* What a source grants, told in terms of another owner and group, who may or may not be in its group. */

@@ -95,13 +95,24 @@ def test_allow_other_admits_only_those_who_can_read_every_source(shards, owner_r
         assert (can_read(OWNER), can_read(STRANGER)) == (owner_reads, stranger_reads)
 
 
-def test_an_acl_mask_does_not_pass_for_the_groups_permission():
-    model = model_with((OWNER, STRANGER, 0o600))
+@pytest.mark.parametrize(
+    ("group", "mode", "entry", "stranger_reads"),
+    [
+        (STRANGER, 0o600, "user:root:r", False),
+        (STRANGER, 0o604, "user:root:r", False),
+        (STRANGER, 0o640, "user:root:r", True),
+        (OWNER, 0o644, "user:root:r", True),
+        (OWNER, 0o644, f"user:{STRANGER.pw_uid}:-", False),
+        (OWNER, 0o644, f"group:{STRANGER.pw_gid}:-", False),
+    ],
+)
+def test_whom_an_acl_shuts_out_stays_out(group, mode, entry, stranger_reads):
+    model = model_with((OWNER, group, mode))
     shard = next(model.glob("*.safetensors"))
-    sh("setfacl", "-m", "user:root:r", shard)
-    assert shard.stat().st_mode & 0o777 == 0o640
+    sh("setfacl", "-m", entry, shard)
+    assert (subprocess.run(["test", "-r", shard], **as_user(STRANGER)).returncode == 0) == stranger_reads
     with mounted(model, "allow_other", at=POINT):
-        assert (can_read(OWNER), can_read(STRANGER)) == (True, False)
+        assert (can_read(OWNER), can_read(STRANGER)) == (True, stranger_reads)
 
 
 @pytest.mark.parametrize(
