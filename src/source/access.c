@@ -1,5 +1,6 @@
 #include "source/access.h"
 
+#include <limits.h>
 #include <linux/limits.h>
 #include <linux/posix_acl.h>
 #include <linux/posix_acl_xattr.h>
@@ -40,14 +41,17 @@ static mode_t granted_to(const struct access *to, const struct source *source)
 
 struct access sources_access(const struct sources *sources)
 {
-    const struct stat *strictest = &sources->list.items[0]->opened;
-    for (size_t i = 1; i < sources->list.count; i++) {
-        const struct stat *source = &sources->list.items[i]->opened;
-        if (!sources->list.items[i]->is_setting && __builtin_popcount(source->st_mode & ALL_READ) <
-                                                       __builtin_popcount(strictest->st_mode & ALL_READ))
-            strictest = source;
+    struct access access = {.readable = ALL_READ};
+    int fewest_classes = INT_MAX;
+    for (size_t i = 0; i < sources->list.count; i++) {
+        const struct source *source = sources->list.items[i];
+        const int classes = __builtin_popcount(readable_bits(source));
+        if (classes < fewest_classes) {
+            fewest_classes = classes;
+            access.owner = source->opened.st_uid;
+            access.group = source->opened.st_gid;
+        }
     }
-    struct access access = {strictest->st_uid, strictest->st_gid, ALL_READ};
     for (size_t i = 0; i < sources->list.count; i++)
         if (!sources->list.items[i]->is_setting)
             access.readable &= granted_to(&access, sources->list.items[i]);
