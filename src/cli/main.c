@@ -1,6 +1,8 @@
+#include <fcntl.h>
 #include <malloc.h>
 #include <stdio.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "base/cache.h"
 #include "base/log.h"
@@ -78,6 +80,15 @@ static bool check_usage(const struct command *command, const struct arguments *a
     return check_libfuse_options(&arguments->mount, err);
 }
 
+/* A source or a pipe that took the number of a closed stream would be replaced when the daemon leaves its
+ * terminal. Writing to these still fails. */
+static void occupy_closed_streams(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0)
+            (void)open("/dev/null", O_RDONLY);
+}
+
 static void tune_process(void)
 {
     /* Each shard keeps a descriptor while they last. */
@@ -127,6 +138,7 @@ int main(int argc, char **argv)
 {
     struct arguments arguments;
     struct error err;
+    occupy_closed_streams();
     const enum exit_status status =
         parse_arguments(argc, argv, &arguments, &err) ? run(&arguments, &err) : EXIT_FAILED;
     if (status == EXIT_FAILED)

@@ -5,6 +5,7 @@
 #include <xxhash.h>
 
 #include "base/log.h"
+#include "base/text.h"
 #include "fuse/direct_mmap.h"
 #include "source/access.h"
 #include "views/stream.h"
@@ -29,6 +30,9 @@ void filesystem_init(struct filesystem *fs, const struct tree *tree, const struc
         newest = is_later(source->st_mtim, newest) ? source->st_mtim : newest;
     }
     *fs = (struct filesystem){tree, options->cache, .can_map_direct = false};
+    for (size_t i = 0; i < options->libfuse.count; i++)
+        if (starts_with(options->libfuse.items[i], "max_read="))
+            fs->max_read = strtoul(options->libfuse.items[i] + strlen("max_read="), NULL, 10);
     /* Clients keep what they learnt of a handle's permissions, since its times do not move. */
     const int64_t permissions[] = {options->uid, options->gid, options->umask};
     fs->identity = XXH3_64bits_withSeed(permissions, sizeof permissions, tree->identity);
@@ -88,11 +92,13 @@ bool node_of_request(fuse_req_t request, fuse_ino_t id, struct node *out)
 
 static void on_init(void *userdata, struct fuse_conn_info *connection)
 {
+    struct filesystem *fs = userdata;
+    connection->max_read = fs->max_read;
     connection->want |= connection->capable & FUSE_CAP_EXPORT_SUPPORT;
     /* Splicing is slower than a plain reply, and attributes never change under the page cache. */
     connection->want &= ~(FUSE_CAP_SPLICE_READ | FUSE_CAP_AUTO_INVAL_DATA);
     connection->max_write = MAX_READ_BYTES; /* which also bounds reads */
-    ((struct filesystem *)userdata)->can_map_direct = allow_direct_mmap(connection);
+    fs->can_map_direct = allow_direct_mmap(connection);
 }
 
 static void on_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)

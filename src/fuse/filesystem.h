@@ -9,6 +9,7 @@ struct filesystem {
     enum cache_mode cache;
     struct stat common; /* the owner, times and permissions of every file */
     uint64_t identity;  /* of the tree and the options that change its attributes */
+    unsigned max_read;  /* libfuse's option, which it wants repeated at the start of the session */
     bool can_map_direct;
 };
 

@@ -53,6 +53,17 @@ def test_the_daemon_answers_at_once_and_ends_with_the_unmount(model, point):
     wait_until(lambda: not daemons_of(point), "the daemon to end")
 
 
+@pytest.mark.parametrize("closed", ["<&-", ">&-", "2>&-", "<&- >&- 2>&-"])
+def test_the_daemon_starts_with_closed_streams(model, point, closed):
+    subprocess.run(["sh", "-c", f'exec "$@" {closed}', "sh", BINARY, model, point], check=True, timeout=60)
+    assert (point / "tensors/w").read_bytes() == WEIGHT.tobytes()
+
+
+def test_libfuses_max_read_is_taken(model):
+    with mounted(model, "max_read=65536") as mount:
+        assert (mount / "tensors/w").read_bytes() == WEIGHT.tobytes()
+
+
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
 def test_a_signal_unmounts_while_a_file_is_open(model, number):
     with (
