@@ -1,5 +1,6 @@
 #include "checkpoint/folder.h"
 
+#include <ctype.h>
 #include <dirent.h>
 #include <fcntl.h>
 #include <fnmatch.h>
@@ -33,11 +34,12 @@ static bool matches_any(const char *name, const char *const *patterns)
     return *patterns;
 }
 
-/* The empty stem is that of ".metadata", which heads a distributed checkpoint. */
+/* The empty stem is that of ".metadata", which heads a distributed checkpoint. A number after the stem, as in
+ * model.2000.pt, makes it another name. */
 static unsigned stem_place(const char *name)
 {
     const size_t length = strcspn(name, ".");
-    unsigned place = 0;
+    unsigned place = name[length] && isdigit((uint8_t)name[length + 1]) ? COUNT_OF(usual_stems) : 0;
     while (place < COUNT_OF(usual_stems) &&
            !(strlen(usual_stems[place]) == length && strncasecmp(name, usual_stems[place], length) == 0))
         place++;
@@ -70,10 +72,14 @@ static unsigned demerit_of(const struct candidate *file, const char *variant)
                                                                          : PREFER_PYTORCH;
     const bool per_tensor = file->format && file->format->grouping == FILE_PER_TENSOR;
     if (per_tensor)
-        return OTHER_THAN_ASKED + VARIANT + preference * PER_PREFERENCE;
+        return OTHER_THAN_ASKED + VARIANT + preference * PER_PREFERENCE + COUNT_OF(usual_stems);
+    /* No name marks one GGUF out among several. */
+    const unsigned by_name = preference == PREFER_GGUF
+                                 ? COUNT_OF(usual_stems)
+                                 : is_some_variant(file) * VARIANT + stem_place(file->family);
     return matches_any(file->name, leftovers) * LEFTOVER + !asked * OTHER_THAN_ASKED +
-           (!file->format && !file->is_index) * DAMAGED + is_some_variant(file) * VARIANT +
-           preference * PER_PREFERENCE + !file->is_index * NOT_INDEX + stem_place(file->family);
+           (!file->format && !file->is_index) * DAMAGED + preference * PER_PREFERENCE +
+           !file->is_index * NOT_INDEX + by_name;
 }
 
 static bool split_family(struct arena *arena, struct candidate *file, struct error *err)
@@ -157,12 +163,13 @@ bool folder_list(struct folder *folder, struct arena *arena, const char *path, c
     return ok;
 }
 
-/* X.fp16.safetensors beside X.safetensors, whatever X is. */
+/* X.fp16.safetensors beside X.safetensors, whatever X is; but v1.5.safetensors is no variant of v1. */
 static bool is_variant_of(const struct candidate *file, const struct candidate *plain)
 {
     const char *extension = strrchr(plain->family, '.');
     return extension && strlen(file->family) > strlen(plain->family) && ends_with(file->family, extension) &&
            strncmp(file->family, plain->family, extension - plain->family + 1) == 0 &&
+           !isdigit((uint8_t)file->family[extension - plain->family + 1]) &&
            !ends_with_any_case(extension, ".gguf");
 }
 
@@ -183,8 +190,59 @@ static struct candidate *best_candidate(const struct folder *folder)
     return best;
 }
 
-bool folder_choose(struct folder *folder, struct error *err)
+static bool has_usual_name(const struct candidate *file)
 {
+    return file->demerit % NOT_INDEX < COUNT_OF(usual_stems);
+}
+
+/* model.fp16.safetensors gives way to the plain model, and not to whatever else lies beside it. */
+static void promote_lone_variants(struct folder *folder)
+{
+    struct candidate *files = folder->candidates.items;
+    for (size_t i = 0; i < folder->candidates.count; i++)
+        if (has_usual_name(&files[i]) && !(files[i].demerit & (LEFTOVER | DAMAGED | VARIANT)))
+            return;
+    for (size_t i = 0; i < folder->candidates.count; i++)
+        if (has_usual_name(&files[i]) && is_some_variant(&files[i]))
+            files[i].demerit &= ~VARIANT;
+}
+
+/* The file that an index would stand for if it were not in shards, unless there are such shards too. */
+static const struct candidate *unsharded_twin(const struct folder *folder, const struct candidate *index)
+{
+    const struct candidate *twin = NULL;
+    for (const struct candidate *file = folder->candidates.items;
+         file < folder->candidates.items + folder->candidates.count; file++) {
+        if ((file->demerit & ~DAMAGED) != index->demerit + NOT_INDEX ||
+            strncmp(file->family, index->name, strcspn(index->name, ".") + 1) != 0)
+            continue;
+        if (file->shard_count)
+            return NULL;
+        twin = file;
+    }
+    return twin;
+}
+
+/* Saving one file over a sharded model deletes the shards but leaves their index, and transformers then reads
+ * the file. An index that names the file may name others too, and so still counts. */
+static bool demote_stale_index(struct folder *folder, struct sources *sources, struct error *err)
+{
+    struct candidate *best = best_candidate(folder);
+    const struct candidate *twin = best->is_index ? unsharded_twin(folder, best) : NULL;
+    if (!twin)
+        return true;
+    const char *path = arena_printf(sources->arena, err, "%s/%s", folder->path, best->name);
+    const struct source *index = path ? sources_open(sources, path, err) : NULL;
+    if (index && !memmem(index->map.data, index->map.size, twin->name, strlen(twin->name)))
+        best->demerit |= LEFTOVER;
+    return index;
+}
+
+bool folder_choose(struct folder *folder, struct sources *sources, struct error *err)
+{
+    promote_lone_variants(folder);
+    if (!demote_stale_index(folder, sources, err))
+        return false;
     const struct candidate *best = best_candidate(folder);
     struct name_list rivals = {0};
     name_list_add(&rivals, best->name, strlen(best->name));

@@ -28,6 +28,6 @@ bool folder_list(struct folder *folder, struct arena *arena, const char *path, c
                  struct error *err);
 
 /* For a folder that has weights: marks the files to read, or fails listing the rivals. */
-bool folder_choose(struct folder *folder, struct error *err);
+bool folder_choose(struct folder *folder, struct sources *sources, struct error *err);
 
 void folder_free(struct folder *folder);

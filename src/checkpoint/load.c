@@ -42,7 +42,7 @@ static bool load_file(const struct loading *l, const char *path, bool named_as_i
 
 static bool load_weights(struct loading *l, struct folder *folder, const char *prefix, json_t *metadata)
 {
-    if (!folder_choose(folder, l->err) || !begin_component(l, folder->path, prefix))
+    if (!folder_choose(folder, &l->checkpoint->sources, l->err) || !begin_component(l, folder->path, prefix))
         return false;
     l->found_variant |= folder->has_variant;
     for (size_t i = 0; i < folder->candidates.count; i++) {
@@ -65,39 +65,46 @@ static bool list_folder(const struct loading *l, const char *parent, const char 
     return path && folder_list(out, l->arena, path, l->checkpoint->options.variant, l->err);
 }
 
-static bool load_subfolder(struct loading *l, struct folder *folder, const char *name)
+static bool load_prefixed(struct loading *l, struct folder *folder, const char *name)
 {
-    /* Exports for ONNX Runtime keep the one model there, beside the config. */
-    if (strcmp(name, "onnx") == 0)
-        return l->checkpoint->components.count || load_weights(l, folder, "", l->metadata);
     const char *prefix = arena_printf(l->arena, l->err, "%s/", name);
     json_t *metadata = json_object();
     return scan_note(&(struct scan){.metadata = l->metadata}, name, strlen(name), metadata, l->err) &&
            prefix && load_weights(l, folder, prefix, metadata);
 }
 
+static bool load_subfolder(struct loading *l, const struct folder *top, const char *name, bool prefixed)
+{
+    struct folder folder;
+    const bool ok = list_folder(l, top->path, name, &folder) &&
+                    (!folder.has_weights || (prefixed ? load_prefixed(l, &folder, name)
+                                                      : load_weights(l, &folder, "", l->metadata)));
+    folder_free(&folder);
+    return ok;
+}
+
 static bool is_training_step(const char *name)
 {
-    return fnmatch("@(checkpoint|ckpt|step|global_step|epoch|iter)?([-_=])[0-9]*", name,
+    return fnmatch("?(tmp-)@(checkpoint|ckpt|step|global_step|epoch|iter)?([-_=])[0-9]*", name,
                    FNM_EXTMATCH | FNM_CASEFOLD) == 0;
 }
 
 static bool load_components(struct loading *l, const struct folder *top)
 {
     struct name_list steps = {0};
+    const char *onnx = NULL;
     for (size_t i = 0; i < top->subfolders.count; i++) {
         const char *name = top->subfolders.items[i];
-        if (is_training_step(name)) {
+        if (is_training_step(name))
             name_list_add(&steps, name, strlen(name));
-            continue;
-        }
-        struct folder folder;
-        const bool ok = list_folder(l, top->path, name, &folder) &&
-                        (!folder.has_weights || load_subfolder(l, &folder, name));
-        folder_free(&folder);
-        if (!ok)
+        else if (strcasecmp(name, "onnx") == 0)
+            onnx = name;
+        else if (!load_subfolder(l, top, name, true))
             return false;
     }
+    /* Exports for ONNX Runtime keep the one model there. Beside components, it is a copy of them. */
+    if (onnx && !l->checkpoint->components.count && !load_subfolder(l, top, onnx, false))
+        return false;
     if (!l->checkpoint->components.count && steps.count && !top->has_weights)
         return fail(l->err, ERR_USAGE, "%s: it holds only training steps; name one of: %s", top->path,
                     steps.text);

@@ -1,5 +1,6 @@
 #include "checkpoint/shard_index.h"
 
+#include <errno.h>
 #include <limits.h>
 
 #include "base/json.h"
@@ -27,9 +28,11 @@ static bool open_shard(struct index *index, const char *name, struct error *err)
 {
     struct sources *sources = index->scan->sources;
     const size_t known = sources->list.count;
+    errno = 0;
     struct source *shard = sources_open_beside(sources, index->scan->source, name, err);
     if (!shard)
-        return err->kind == ERR_IO ? fail_within(err, "a shard is missing; finish the download") : false;
+        return err->kind == ERR_IO && errno == ENOENT &&
+               fail_within(err, "a shard is missing; finish the download");
     return sources->list.count == known || ARRAY_PUSH(&index->shards, err, shard);
 }
 

@@ -61,27 +61,37 @@ static bool require_text(const char *text, const char **out, struct error *err)
     return *text || fail(err, ERR_USAGE, "it needs a value");
 }
 
-/* The value if `option` is NAME=VALUE or a bare NAME, else NULL. */
-static const char *value_of(const char *option, const char *name)
+/* People write the separator after a key, as they see it in the names. */
+static bool parse_key(char *text, const char **out, struct error *err)
 {
-    const char *rest = option + strlen(name);
+    const size_t length = strlen(text);
+    if (length > 1 && strchr("./", text[length - 1]))
+        text[length - 1] = '\0';
+    return require_text(text, out, err);
+}
+
+/* The value if `option` is NAME=VALUE or a bare NAME, else NULL. */
+static char *value_of(char *option, const char *name)
+{
+    char *rest = option + strlen(name);
     return starts_with(option, name) && strchr("=", *rest) ? rest + (*rest == '=') : NULL;
 }
 
-static bool apply_option(struct arguments *arguments, const char *option, struct error *err)
+static bool apply_option(struct arguments *arguments, char *option, struct error *err)
 {
     static const char *const cache_modes[] = {
         [CACHE_AUTO] = "auto", [CACHE_ALWAYS] = "always", [CACHE_NEVER] = "never"};
     struct mount_options *mount = &arguments->mount;
-    const char *value;
+    char *value;
+    const char *recipe;
     int64_t number = 0;
     bool ok;
     if ((value = value_of(option, "key"))) {
-        ok = require_text(value, &arguments->checkpoint.key, err);
+        ok = parse_key(value, &arguments->checkpoint.key, err);
     } else if ((value = value_of(option, "variant"))) {
         ok = require_text(value, &arguments->checkpoint.variant, err);
     } else if ((value = value_of(option, "recipe"))) {
-        ok = require_text(value, &value, err) && ARRAY_PUSH(&arguments->recipes, err, value);
+        ok = require_text(value, &recipe, err) && ARRAY_PUSH(&arguments->recipes, err, recipe);
     } else if ((value = value_of(option, "threads"))) {
         ok = parse_number(value, 10, 1, MAX_THREADS, &number, err);
         mount->threads = number;
@@ -133,7 +143,7 @@ static bool apply_long_flag(struct arguments *arguments, enum flag flag, struct 
         ok = parse_tolerance(
             optarg, flag == FLAG_ATOL ? &arguments->tolerance.absolute : &arguments->tolerance.relative, err);
     else if (flag & (FLAG_KEY_A | FLAG_KEY_B))
-        ok = require_text(optarg, flag == FLAG_KEY_A ? &arguments->key_a : &arguments->key_b, err);
+        ok = parse_key(optarg, flag == FLAG_KEY_A ? &arguments->key_a : &arguments->key_b, err);
     arguments->flags |= flag;
     return ok || fail_within(err, "--%s %s", flag_name(flag), optarg);
 }

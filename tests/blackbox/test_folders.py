@@ -1,11 +1,13 @@
 """Which files of a folder are the checkpoint."""
 
+import json
 import os
+import shutil
 
 import numpy as np
 import pytest
 from support.checkpoints import save_safetensors, save_shards
-from support.program import index_of, output, refusal
+from support.program import FIXTURES, index_of, output, refusal
 
 LFS_POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n"
 
@@ -45,6 +47,12 @@ def names(checkpoint, *options):
         ("unet/a vae/b", "key=vae", "b"),
         ("unet/m.bin unet/m.fp16.bin vae/v.bin", "variant=fp16", "unet/m.fp16.bin vae/v.bin"),
         ("onnx/model.onnx onnx/model_fp16.onnx", "", "model.onnx"),
+        ("onnx/a.onnx onnx/b.onnx unet/a", "", "unet/a"),
+        ("model.fp16.safetensors vae.safetensors", "", "model.fp16.safetensors"),
+        ("model.fp16.safetensors pytorch_model.bin", "", "pytorch_model.bin"),
+        ("model.2000.pt model.pt", "", "model.pt"),
+        ("unet/a vae/b", "key=vae/", "b"),
+        ("a.b", "key=a.", "b"),
     ],
 )
 def test_the_model_is_chosen(tmp_path, files, options, chosen):
@@ -59,6 +67,9 @@ def test_the_model_is_chosen(tmp_path, files, options, chosen):
         (" ".join(f"epoch{i}.safetensors" for i in range(99)), "", " more"),
         ("model-00001-of-00002.safetensors", "", "shard is missing"),
         ("optimizer.pt", "", "no checkpoint"),
+        ("v1.safetensors v1.5.safetensors", "", "several checkpoints"),
+        ("final.pt model.2000.pt", "", "several checkpoints"),
+        ("checkpoint-1/model.safetensors tmp-checkpoint-2/model.safetensors", "", "only training steps"),
         ("model.safetensors", "variant=fp16", "variant=fp16"),
         ("unet/a vae/b", "key=text", "the keys are: unet, vae"),
         ("a.b.c", "key=a.x", "the keys are: a.b"),
@@ -90,6 +101,31 @@ def test_an_index_decides_which_shards_count(tmp_path):
         names(tmp_path, "variant=fp16") == names(tmp_path / "model.safetensors.index.fp16.json") == ["half"]
     )
     assert output("cat", tmp_path, "tensors/b", "tensors/a") == b"\2\1"
+
+
+def test_a_save_over_an_earlier_one_is_read_whichever_was_sharded(tmp_path):
+    """save_pretrained deletes old shards, but neither their index nor an old single file."""
+    lay_out(tmp_path, "model.safetensors")
+    save_shards(tmp_path, [{"a": np.int8([1])}, {"b": np.int8([2])}])
+    assert names(tmp_path) == ["a", "b"]
+    (tmp_path / "model-00001-of-00002.safetensors").unlink()
+    assert "shard is missing" in refusal("ls", tmp_path)
+    (tmp_path / "model-00002-of-00002.safetensors").unlink()
+    assert names(tmp_path) == ["model.safetensors"]
+
+
+def test_an_index_that_names_the_single_file_still_counts(tmp_path):
+    files = ["extra.safetensors", "model.safetensors"]
+    lay_out(tmp_path, " ".join(files))
+    (tmp_path / "model.safetensors.index.json").write_text(json.dumps({"weight_map": {f: f for f in files}}))
+    assert names(tmp_path) == files
+
+
+@pytest.mark.parametrize("pair", ["model.Q4_K_M.gguf mmproj-f16.gguf", "model.gguf other.gguf"])
+def test_no_name_wins_among_ggufs(tmp_path, pair):
+    for name in pair.split():
+        shutil.copy(FIXTURES / "gguf/aligned.gguf", tmp_path / name)
+    assert "several checkpoints" in refusal("ls", tmp_path)
 
 
 def test_an_index_as_python_on_windows_saves_it(tmp_path):
