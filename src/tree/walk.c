@@ -69,6 +69,32 @@ bool tree_lookup(const struct tree *tree, const struct node *folder, const char 
     return tree_node(tree, tree_stored_child(tree, folder->number, name, length), out, err);
 }
 
+/* `name` is all that follows the last node found, since a tensor's name may hold slashes. */
+static void explain_name(const struct tree *tree, const struct node *found, const char *name,
+                         struct error *err)
+{
+    const struct stored_node *folder = found->is_folder ? &tree->nodes.items[found->number] : NULL;
+    if (!folder || (!folder->view && found->number != ROOT_NODE))
+        return;
+    const struct catalog *catalog = folder->view ? folder->catalog : &tree->checkpoint->catalog;
+    const char *extension = folder->view ? folder->view->extension : "";
+    const size_t length = strlen(name) - (ends_with(name, extension) ? strlen(extension) : 0);
+    const unsigned shows = folder->view ? folder->view->shows : IN_STORED | IN_VIEWS;
+    const struct entry *entry = catalog_find(catalog, name, length, shows);
+    entry = entry ? entry : catalog_find_path(catalog, name, length, shows);
+    if (entry && !folder->view)
+        set_error(err, ERR_ABSENT, "a tensor is in a folder, as in %s/%s",
+                  entry->flags & IN_STORED ? "tensors" : "f32", entry->path);
+    else if (entry && (strlen(entry->path) != length || memcmp(entry->path, name, length) != 0 ||
+                       !ends_with(name, extension)))
+        set_error(err, ERR_ABSENT, "that tensor's file is named %s%s", entry->path, extension);
+    for (size_t i = 0; !entry && i < catalog->skipped.count; i++) {
+        const struct skipped *skipped = &catalog->skipped.items[i];
+        if (strlen(skipped->name) == length && memcmp(skipped->name, name, length) == 0)
+            set_error(err, ERR_ABSENT, "it is skipped: %s", skipped->reason);
+    }
+}
+
 static void explain_absence(const struct tree *tree, const char *path, struct error *err)
 {
     for (size_t i = 0; i < tree->documents.absent.count; i++) {
@@ -76,11 +102,6 @@ static void explain_absence(const struct tree *tree, const char *path, struct er
         if (starts_with(path, absence->path) && strchr("/", path[strlen(absence->path)]))
             set_error(err, ERR_ABSENT, "%s", absence->reason);
     }
-    const struct catalog *catalog = &tree->checkpoint->catalog;
-    const char *slash = strrchr(path, '/');
-    for (size_t i = 0; slash && i < catalog->skipped.count; i++)
-        if (strcmp(slash + 1, catalog->skipped.items[i].name) == 0)
-            set_error(err, ERR_ABSENT, "it is skipped: %s", catalog->skipped.items[i].reason);
 }
 
 bool tree_resolve(const struct tree *tree, const char *path, struct node *out, struct error *err)
@@ -90,6 +111,8 @@ bool tree_resolve(const struct tree *tree, const char *path, struct node *out, s
         const struct node folder = *out;
         const size_t length = strcspn(rest, "/");
         ok = tree_lookup(tree, &folder, rest, length, out, err);
+        if (!ok && err->kind == ERR_ABSENT)
+            explain_name(tree, &folder, rest, err);
         rest += length + (rest[length] == '/');
     }
     if (!ok && err->kind == ERR_ABSENT)

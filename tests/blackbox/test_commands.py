@@ -50,6 +50,9 @@ def test_ls_and_cat_give_the_mounts_files(model):
         ("ls /nowhere", "/nowhere: No such file"),
         ("cat MODEL f32/nothing", "f32/nothing: no such file"),
         ("cat MODEL index.json/x", "no such file"),
+        ("cat MODEL z", "as in tensors/z"),
+        ("cat MODEL npy/z", "is named z.npy"),
+        ("cat MODEL stats/z.json", "c64 has no conversion"),
         ("cat MODEL f32", "is a folder"),
         ("cat MODEL f32/z", "c64 has no conversion"),
         ("cat MODEL fused/f32/x", "no linear layers"),
@@ -57,6 +60,20 @@ def test_ls_and_cat_give_the_mounts_files(model):
 )
 def test_a_mistake_is_one_line(model, arguments, cause):
     assert cause in refusal(*arguments.replace("MODEL", str(model)).split())
+
+
+@pytest.mark.parametrize(
+    ("path", "cause"),
+    [
+        ("f32/unet/w", "is named unet.w"),
+        ("text/unet/w.csv", "is named unet.w.csv"),
+        ("f32/unet/odd", "is skipped"),
+        ("stats/unet/odd.json", "is skipped"),
+    ],
+)
+def test_a_name_that_is_not_a_path_is_explained(tmp_path, path, cause):
+    save_safetensors(tmp_path / "unet/model.safetensors", {"w": normal(2), "odd": ("F7", np.uint8([1]))})
+    assert cause in refusal("cat", tmp_path, path)
 
 
 def test_a_full_output_is_a_failure(model):
