@@ -31,9 +31,13 @@ static bool audit_tensor(void *context, size_t index, struct error *err)
         finding->survey = (struct survey){0};
         return keep_damage(&finding->damage, err);
     }
+    if (entry->flags & IN_VIEWS)
+        return true;
     /* The packed codes of a quantised weight are large numbers that nobody converts. */
-    if (!(entry->flags & IN_VIEWS))
-        finding->survey.census.f16_overflow = 0;
+    finding->survey.census.f16_overflow = 0;
+    /* Codes under the weight's own name may be any bits in a float dtype. A real NaN shows in the weight. */
+    if (catalog_find(&work->audit->checkpoint->catalog, entry->name, entry->name_length, IN_VIEWS))
+        finding->survey = (struct survey){0};
     return true;
 }
 

@@ -2,7 +2,7 @@
 
 static const struct entry *counterpart(const struct catalog *catalog, const struct entry *entry)
 {
-    return catalog_find(catalog, entry->name, entry->name_length, IN_VIEWS);
+    return catalog_find(catalog, entry->name, entry->name_length, entry->flags & (IN_VIEWS | BESIDE_WEIGHT));
 }
 
 static bool same_shape(const struct tensor *a, const struct tensor *b)
@@ -26,7 +26,9 @@ bool diff_match(const struct catalog *a, const struct catalog *b, struct diff *o
     *out = (struct diff){.a = a, .b = b};
     for (size_t i = 0; i < a->entries.count; i++) {
         const struct entry *entry = &a->entries.items[i];
-        if (entry->flags & IN_VIEWS && !add_pair(out, entry, counterpart(b, entry), err))
+        const struct entry *other = counterpart(b, entry);
+        /* A weight stands for its parts. Those that it does not show count if both sides have them. */
+        if ((other || entry->flags & IN_VIEWS) && !add_pair(out, entry, other, err))
             return false;
     }
     for (size_t i = 0; i < b->entries.count; i++) {

@@ -186,6 +186,11 @@ json_t *text_to_json(const char *bytes, size_t length)
     return string;
 }
 
+json_t *string_to_json(const char *text)
+{
+    return text_to_json(text, strlen(text));
+}
+
 json_t *real_to_json(double value)
 {
     return isfinite(value) ? json_real(value)

@@ -34,5 +34,6 @@ bool read_json_end(struct json_reader *reader, struct error *err);
 
 /* A string of any bytes, with U+FFFD for those that are not UTF-8. NULL when out of memory, as in jansson. */
 json_t *text_to_json(const char *bytes, size_t length);
+json_t *string_to_json(const char *text);
 /* NaN and the infinities become the strings "NaN", "Infinity" and "-Infinity". */
 json_t *real_to_json(double value);

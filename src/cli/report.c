@@ -1,5 +1,7 @@
 #include "cli/report.h"
 
+#include "views/index.h"
+
 static void add_progress(void *progress, uint64_t bytes)
 {
     progress_add(progress, bytes);
@@ -96,8 +98,7 @@ void report_skipped(struct json_report *report, const char *key, const struct ca
 {
     report_list(report, key);
     for (size_t i = 0; i < catalog->skipped.count; i++)
-        report_item(report, json_pack("{so so}", "name", string_to_json(catalog->skipped.items[i].name),
-                                      "reason", string_to_json(catalog->skipped.items[i].reason)));
+        report_item(report, skipped_to_json(&catalog->skipped.items[i]));
 }
 
 bool report_end(struct json_report *report, struct error *err)
@@ -105,14 +106,4 @@ bool report_end(struct json_report *report, struct error *err)
     end_list(report);
     puts("\n}");
     return !report->failed || fail_memory(err);
-}
-
-json_t *name_to_json(const struct entry *entry)
-{
-    return text_to_json(entry->name, entry->name_length);
-}
-
-json_t *string_to_json(const char *text)
-{
-    return text_to_json(text, strlen(text));
 }

@@ -34,6 +34,3 @@ void report_list(struct json_report *report, const char *key);
 void report_item(struct json_report *report, json_t *value);
 void report_skipped(struct json_report *report, const char *key, const struct catalog *catalog);
 bool report_end(struct json_report *report, struct error *err);
-
-json_t *name_to_json(const struct entry *entry);
-json_t *string_to_json(const char *text);

@@ -48,10 +48,10 @@ struct found_parts {
     size_t count;
 };
 
-static void take_part(struct found_parts *parts, struct entry *entry)
+static void take_part(struct found_parts *parts, struct entry *entry, unsigned flags)
 {
     if (entry && is_free_entry(entry)) {
-        entry->flags &= ~IN_VIEWS;
+        entry->flags = (entry->flags & ~IN_VIEWS) | flags;
         parts->names[parts->count++] = entry->name;
     }
 }
@@ -65,9 +65,11 @@ static void take_leftovers(const struct search *search, char *name, size_t lengt
     name[length] = '_';
     for (size_t i = 0; i < COUNT_OF(leftovers); i++) {
         if (search->occurs[i])
-            take_part(parts, find_free_entry(search->model.catalog, name, stem, leftovers[i].name));
+            take_part(parts, find_free_entry(search->model.catalog, name, stem, leftovers[i].name),
+                      BESIDE_WEIGHT);
         if (search->occurs[i] && leftovers[i].of_attention && dot)
-            take_part(parts, find_free_entry(search->model.catalog, name, dot + 1 - name, leftovers[i].name));
+            take_part(parts, find_free_entry(search->model.catalog, name, dot + 1 - name, leftovers[i].name),
+                      BESIDE_WEIGHT);
     }
     name[length] = '\0';
 }
@@ -82,7 +84,7 @@ static bool replace_parts(struct search *search, const struct weight *weight, st
         name;
     struct found_parts parts = {.count = 0};
     for (size_t i = 0; i < MAX_SCHEME_PARTS; i++)
-        take_part(&parts, weight->parts[i]);
+        take_part(&parts, weight->parts[i], 0);
     take_leftovers(search, name, length, &parts);
     if (!note_taken_layer(&search->model, weight->parts[0], err))
         return false;

@@ -10,6 +10,7 @@ enum entry_flags {
     IN_STORED = 1, /* shown in tensors/ */
     IN_VIEWS = 2,  /* shown in every other folder */
     NEVER_PACKED = 4,
+    BESIDE_WEIGHT = 8, /* a part that the weight's values do not depend on, such as an input scale */
 };
 
 /* What a decoded weight or a fused layer is made from. */
@@ -31,6 +32,11 @@ struct entry {
     uint32_t name_length;
     uint32_t flags;
 };
+
+static inline bool is_decoded(const struct entry *entry)
+{
+    return entry->origin && entry->origin->scheme;
+}
 
 struct skipped {
     const char *name, *reason;

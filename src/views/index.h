@@ -9,4 +9,6 @@ bool add_index_json(struct documents *documents, const char *path, const struct 
 bool add_index_text(struct documents *documents, const char *path, const struct catalog *catalog,
                     struct error *err);
 
+json_t *name_to_json(const struct entry *entry);
+json_t *skipped_to_json(const struct skipped *skipped);
 json_t *shape_to_json(const struct tensor *tensor);

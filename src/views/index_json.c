@@ -21,9 +21,15 @@ json_t *shape_to_json(const struct tensor *tensor)
     return shape;
 }
 
-static json_t *c_string_to_json(const char *text)
+json_t *name_to_json(const struct entry *entry)
 {
-    return text_to_json(text, strlen(text));
+    return text_to_json(entry->name, entry->name_length);
+}
+
+json_t *skipped_to_json(const struct skipped *skipped)
+{
+    return json_pack("{so so}", "name", string_to_json(skipped->name), "reason",
+                     string_to_json(skipped->reason));
 }
 
 /* A decoded weight's parts are names; a fused layer's also have the rows that they fill. */
@@ -33,7 +39,7 @@ static json_t *parts_to_json(const struct origin *origin)
     json_int_t row = 0;
     for (const struct origin_part *part = origin->parts; part < origin->parts + origin->part_count;
          row += (json_int_t)part++->rows) {
-        json_t *name = c_string_to_json(part->name);
+        json_t *name = string_to_json(part->name);
         if (json_array_append_new(parts, origin->scheme ? name
                                                         : json_pack("{so s[II]}", "name", name, "rows", row,
                                                                     row + (json_int_t)part->rows)) != 0) {
@@ -50,39 +56,31 @@ static void emit_row(struct sink *sink, json_t *row)
     emit_json(sink, row, 0);
 }
 
-static bool is_decoded(const struct entry *entry)
-{
-    return entry->origin && entry->origin->scheme;
-}
-
 static void emit_tensor(const void *catalog, size_t item, struct sink *sink)
 {
     const struct entry *entry = &((const struct catalog *)catalog)->entries.items[item];
     const struct tensor *tensor = entry->tensor;
     if (!is_decoded(entry))
         emit_row(sink,
-                 json_pack("{so ss ss so sI so}", "name", text_to_json(entry->name, entry->name_length),
-                           "path", entry->path, "dtype", dtypes[tensor->dtype].name, "shape",
-                           shape_to_json(tensor), "bytes",
+                 json_pack("{so ss ss so sI so}", "name", name_to_json(entry), "path", entry->path, "dtype",
+                           dtypes[tensor->dtype].name, "shape", shape_to_json(tensor), "bytes",
                            (json_int_t)dtype_bytes(tensor->dtype, tensor->elems),
                            entry->origin ? "parts" : "source",
-                           entry->origin ? parts_to_json(entry->origin) : c_string_to_json(entry->source)));
+                           entry->origin ? parts_to_json(entry->origin) : string_to_json(entry->source)));
 }
 
 static void emit_decoded(const void *catalog, size_t item, struct sink *sink)
 {
     const struct entry *entry = &((const struct catalog *)catalog)->entries.items[item];
     if (is_decoded(entry))
-        emit_row(sink, json_pack("{so ss ss so so}", "name", text_to_json(entry->name, entry->name_length),
-                                 "path", entry->path, "scheme", entry->origin->scheme, "shape",
-                                 shape_to_json(entry->tensor), "parts", parts_to_json(entry->origin)));
+        emit_row(sink, json_pack("{so ss ss so so}", "name", name_to_json(entry), "path", entry->path,
+                                 "scheme", entry->origin->scheme, "shape", shape_to_json(entry->tensor),
+                                 "parts", parts_to_json(entry->origin)));
 }
 
 static void emit_skipped(const void *catalog, size_t item, struct sink *sink)
 {
-    const struct skipped *skipped = &((const struct catalog *)catalog)->skipped.items[item];
-    emit_row(sink, json_pack("{so so}", "name", c_string_to_json(skipped->name), "reason",
-                             c_string_to_json(skipped->reason)));
+    emit_row(sink, skipped_to_json(&((const struct catalog *)catalog)->skipped.items[item]));
 }
 
 static void emit_index(const void *subject, size_t item, struct sink *sink)

@@ -20,8 +20,7 @@ struct listing {
 /* A decoded weight has no stored bytes of its own. */
 static uint64_t stored_bytes(const struct entry *entry)
 {
-    return entry->origin && entry->origin->scheme ? 0
-                                                  : dtype_bytes(entry->tensor->dtype, entry->tensor->elems);
+    return is_decoded(entry) ? 0 : dtype_bytes(entry->tensor->dtype, entry->tensor->elems);
 }
 
 static void fill_row(const void *catalog, size_t index, struct row *row)

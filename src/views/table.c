@@ -32,7 +32,7 @@ void row_add_shape(struct row *row, const struct tensor *tensor)
 
 const char *entry_type_name(const struct entry *entry)
 {
-    return entry->origin && entry->origin->scheme ? entry->origin->scheme : dtypes[entry->tensor->dtype].name;
+    return is_decoded(entry) ? entry->origin->scheme : dtypes[entry->tensor->dtype].name;
 }
 
 static size_t width_of(const char *text)

@@ -11,6 +11,7 @@ import pytest
 from support.checkpoints import normal, safetensors_bytes, save_safetensors
 from support.inspection import NUMPY_DTYPES, distance, figures, random_bits, report, sightings
 from support.program import BINARY, FIXTURES, index_of, output, refusal, run, simd_levels
+from support.quantised import parts_of, save_quantised, settings_of
 
 SUFFIX = ".expected.json"
 CASES = sorted(str(p.relative_to(FIXTURES)) for p in FIXTURES.rglob("*" + SUFFIX))
@@ -111,6 +112,26 @@ def test_check_names_what_it_passed_over_in_subfolders(tmp_path, weights):
     (tmp_path / "state/notes.txt").write_text("no checkpoint")
     assert report(0, "check", tmp_path)["unread"] == report(0, "check", f"{tmp_path}/")["unread"] == others
     assert report(0, "check", tmp_path / weights)["unread"] == []
+
+
+def test_codes_that_look_like_nan_are_no_finding(tmp_path):
+    """With bnb_4bit_quant_storage=bfloat16, four codes share a bf16, and all 16 codes are finite weights."""
+    parts = parts_of("bnb-nf4-bf16-storage")
+    dtype, codes = parts["layer.weight"]
+    parts["layer.weight"] = (dtype, np.resize(np.uint16([0x7FC1, 0xFF80]), codes.shape))
+    assert lines(0, "check", save_quantised(tmp_path, settings_of("bnb-nf4-bf16-storage"), parts)) == [
+        "# ok: 5 tensors read"
+    ]
+
+
+def test_diff_sees_the_scales_that_no_weight_depends_on(tmp_path):
+    for side, scale in (("a", 1), ("b", 3)):
+        parts = parts_of("modelopt-fp8") | {"layer.input_scale": np.array(scale, np.float32)}
+        save_quantised(tmp_path / side, settings_of("modelopt-fp8"), parts)
+    assert lines(1, "diff", tmp_path / "a", tmp_path / "b")[1:] == [
+        "layer.input_scale f32 f32 1 1 0 2.000e+00 2.000e+00",
+        "# DIFFERENT: 1 tensor equal, 1 changed",
+    ]
 
 
 def test_a_skipped_tensor_is_a_finding(tmp_path):
