@@ -118,6 +118,13 @@ static bool join_layers(struct module *module, const char *fused, const char *co
     return add_joined(module, bias, biases, count, axis, err);
 }
 
+/* Only its name tells [experts, out, in] from a convolution's [out, in, kernel]. */
+static bool names_experts(const char *name)
+{
+    return strstr(name, "expert") || strstr(name, "_exps.") || strstr(name, "moe") ||
+           strstr(name, "switch_mlp");
+}
+
 static bool fuse_module(struct module *module, const struct spelling *spelling, struct error *err)
 {
     const bool attention = spelling->without_query;
@@ -125,7 +132,7 @@ static bool fuse_module(struct module *module, const struct spelling *spelling, 
     const struct entry *weights[MAX_PARTS];
     if (!find_parts(module, spelling->parts, count, WEIGHT, weights))
         return true;
-    if (weights_fit(weights, count, !attention))
+    if (weights_fit(weights, count, !attention && names_experts(weights[0]->name)))
         return join_layers(module, spelling->fused, spelling->parts, weights, count, err);
     if (attention && weights_fit(weights + 1, 2, false))
         return join_layers(module, spelling->without_query, spelling->parts + 1, weights + 1, 2, err);

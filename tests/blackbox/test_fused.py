@@ -128,15 +128,23 @@ def test_stacked_experts_are_joined_along_their_outputs(tmp_path):
     assert output("cat", path, "fused/f32/ffn_gate_up_exps.bias") == joined(biases, axis=1)
 
 
+@pytest.mark.parametrize("prefix", ["mlp.experts.", "moe.", "mlp.switch_mlp."])
+def test_stacked_experts_are_known_by_their_names(tmp_path, prefix):
+    weights = layers(prefix, gate_proj=(3, 5, 4), up_proj=(3, 5, 4))
+    path = save(tmp_path, weights)
+    assert output("cat", path, f"fused/f32/{prefix}gate_up_proj.weight") == joined(weights, axis=1)
+
+
 NOT_FUSED = {
     "three widths": layers("", q=(2, 3), k=(2, 4), v=(2, 5)),
     "two widths": layers("", gate_proj=(2, 3), up_proj=(2, 4)),
     "no query, as in RWKV": layers("", key=(2, 4), value=(2, 4)),
     "no value": layers("", q_proj=(2, 4), k_proj=(2, 4)),
     "convolutions": layers("", q=(2, 2, 1), k=(2, 2, 1), v=(2, 2, 1)),
+    "gated convolutions": layers("ffn.", w1=(8, 4, 3), w3=(8, 4, 3)),
     "vectors": layers("", w1=(4,), w3=(4,)),
     "scalars": layers("", w1=(), w3=()),
-    "other expert counts": layers("", w1=(2, 2, 4), w3=(3, 2, 4)),
+    "other expert counts": layers("experts.", w1=(2, 2, 4), w3=(3, 2, 4)),
     "integers": layers("", w1=(2, 4), w3=(2, 4), dtype=np.int8),
     "ends of longer names": layers("my_", w1=(2, 4), w3=(2, 4)),
     "past the name limit": layers("x" * 4086 + ".", w1=(2, 4), w3=(2, 4)),
