@@ -8,6 +8,7 @@ core_sources += files(
   'gguf/tensors.c',
   'numpy/header.c',
   'numpy/numpy.c',
+  'onnx/graph.c',
   'onnx/initializer.c',
   'onnx/onnx.c',
   'onnx/repeated.c',

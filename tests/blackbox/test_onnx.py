@@ -56,6 +56,11 @@ def test_metadata_and_skipped_initializers():
     assert all(name in reason for name, reason in reasons.items())
 
 
+def test_weights_in_the_constant_nodes_of_a_subgraph_are_listed_as_skipped():
+    (skipped,) = index_of(FIXTURES / "onnx/constants_in_subgraph.onnx")["skipped"]
+    assert skipped["name"] == "inner" and "subgraph" in skipped["reason"]
+
+
 def test_unknown_types_and_segments_are_skipped(saved):
     path = saved(tensor("a", 99, [1]), tensor("b", FLOAT, [1], field(3, b"")), tensor("c", FLOAT, [0]))
     reasons = [item["reason"] for item in index_of(path)["skipped"]]

@@ -1,4 +1,4 @@
-"""What the onnx package makes of a model's initializers. Needs the peers."""
+"""What the onnx package makes of a model's tensors. Needs the peers."""
 
 import onnx
 from onnx import numpy_helper
@@ -16,8 +16,12 @@ EXTRA_TYPES = {
 UNSERVED_TYPES = {"object", "int4", "uint4", "int2", "uint2"}
 
 
-def describe_onnx(path):
-    arrays = {tensor.name: numpy_helper.to_array(tensor) for tensor in onnx.load(path).graph.initializer}
+def describe_onnx(path, with_constants=False):
+    graph = onnx.load(path).graph
+    tensors = {tensor.name: tensor for tensor in graph.initializer}
+    if with_constants:
+        tensors |= {node.output[0]: node.attribute[0].t for node in graph.node if node.op_type == "Constant"}
+    arrays = {name: numpy_helper.to_array(tensor) for name, tensor in tensors.items()}
     return {
         name: describe_numpy(
             array, EXTRA_TYPES.get(array.dtype.name), numpy_helper.from_array(array).raw_data

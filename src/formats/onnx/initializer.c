@@ -195,37 +195,44 @@ static bool is_unserved(const struct initializer *initializer, char *reason, siz
     return initializer->fields[SEGMENT].count && snprintf(reason, size, "it is one segment of a tensor");
 }
 
-bool scan_initializer(struct scan *scan, const struct field *field, struct error *err)
+bool scan_initializer(struct scan *scan, const struct field *field, const struct span *name,
+                      const char *obstacle, struct error *err)
 {
     struct initializer initializer;
     char reason[64];
     if (!read_initializer(&initializer, field, err))
         return false;
-    const char *name = span_text(&initializer.name);
-    const size_t length = span_length(&initializer.name);
+    if (!name)
+        name = &initializer.name;
+    if (obstacle || is_unserved(&initializer, reason, sizeof reason))
+        return scan_skip(scan, span_text(name), span_length(name), obstacle ? obstacle : reason, err);
     if (initializer.data_type == 0)
-        return fail(err, ERR_CORRUPT, "the initializer at offset %zu has no type", field->payload.position);
-    if (is_unserved(&initializer, reason, sizeof reason))
-        return scan_skip(scan, name, length, reason, err);
+        return fail(err, ERR_CORRUPT, "the tensor at offset %zu has no type", field->payload.position);
     const struct data_type *type = &data_types[initializer.data_type];
     struct scan holder = *scan;
     const struct tensor *tensor = initializer.is_external
                                       ? external_tensor(&holder, &initializer, type->dtype, err)
                                       : inline_tensor(scan, &initializer, type, err);
-    return scan_add(&holder, name, length, tensor, err);
+    return scan_add(&holder, span_text(name), span_length(name), tensor, err);
 }
 
-bool skip_initializer(struct scan *scan, const struct field *field, const char *reason, struct error *err)
+bool count_elements(const struct field *field, bool only_floats, double *total, struct error *err)
 {
     struct initializer initializer;
-    return read_initializer(&initializer, field, err) &&
-           scan_skip(scan, span_text(&initializer.name), span_length(&initializer.name), reason, err);
+    uint64_t elems;
+    if (!read_initializer(&initializer, field, err) || !shape_elems(&initializer.shape, &elems, err))
+        return false;
+    const struct data_type *type =
+        initializer.data_type < COUNT_OF(data_types) ? &data_types[initializer.data_type] : NULL;
+    if (!only_floats || (type && type->typed_field && dtype_is_real(type->dtype)))
+        *total += (double)elems;
+    return true;
 }
 
 static bool visit_sparse(void *scan, const struct field *field, struct error *err)
 {
     return field->number != SPARSE_VALUES ||
-           skip_initializer(scan, field, "it is sparse; save it as a dense initializer", err);
+           scan_initializer(scan, field, NULL, "it is sparse; save it as a dense initializer", err);
 }
 
 bool scan_sparse_initializer(struct scan *scan, const struct field *field, struct error *err)

@@ -1,9 +1,9 @@
-/* Field numbers are those of ModelProto, GraphProto, NodeProto and AttributeProto in onnx.proto. */
+/* Field numbers are those of ModelProto in onnx.proto. */
 #include "formats/onnx/onnx.h"
 
 #include "base/cursor.h"
 #include "base/json.h"
-#include "formats/onnx/initializer.h"
+#include "formats/onnx/graph.h"
 
 enum model_field {
     IR_VERSION = 1,
@@ -16,12 +16,6 @@ enum model_field {
     OPSET_IMPORT = 8,
     METADATA_PROPS = 14,
 };
-enum graph_field { NODE = 1, INITIALIZER = 5, SPARSE_INITIALIZER = 15 };
-enum node_field { ATTRIBUTE = 5 };
-enum attribute_field { SUBGRAPH = 6, SUBGRAPHS = 11 };
-
-/* Protobuf's own parser stops at 100 nested messages, and a subgraph takes three. */
-enum { MAX_GRAPH_DEPTH = 64 };
 
 /* The IR version is 13 in ONNX 1.21. */
 enum { FIRST_IR_WITH_OPSETS = 3, MAX_PLAUSIBLE_IR = 63 };
@@ -92,43 +86,6 @@ static bool add_note(struct model *model, const struct note *note, const struct 
            scan_note(model->scan, note->key, strlen(note->key), field_to_json(field), err);
 }
 
-struct graph {
-    struct scan *scan;
-    unsigned depth; /* zero for the main graph */
-};
-
-static field_fn visit_graph;
-
-static bool visit_attribute(void *context, const struct field *field, struct error *err)
-{
-    const struct graph *outer = context;
-    if (field->number != SUBGRAPH && field->number != SUBGRAPHS)
-        return true;
-    if (outer->depth == MAX_GRAPH_DEPTH)
-        return fail(err, ERR_UNSUPPORTED, "subgraphs are nested past the limit of %d", MAX_GRAPH_DEPTH);
-    return read_message(field, visit_graph, &(struct graph){outer->scan, outer->depth + 1}, err);
-}
-
-static bool visit_node(void *graph, const struct field *field, struct error *err)
-{
-    return field->number != ATTRIBUTE || read_message(field, visit_attribute, graph, err);
-}
-
-static bool visit_graph(void *context, const struct field *field, struct error *err)
-{
-    struct graph *graph = context;
-    switch (field->number) {
-    case NODE: return read_message(field, visit_node, graph, err);
-    case SPARSE_INITIALIZER: return scan_sparse_initializer(graph->scan, field, err);
-    case INITIALIZER:
-        /* Sibling subgraphs may use one name for different tensors. */
-        return graph->depth ? skip_initializer(graph->scan, field,
-                                               "it belongs to a subgraph; move it to the main graph", err)
-                            : scan_initializer(graph->scan, field, err);
-    default: return true;
-    }
-}
-
 static bool visit_model(void *context, const struct field *field, struct error *err)
 {
     struct model *model = context;
@@ -137,7 +94,7 @@ static bool visit_model(void *context, const struct field *field, struct error *
     if (field->number == IR_VERSION)
         model->ir_version = field->value;
     if (field->number == GRAPH)
-        return read_message(field, visit_graph, &(struct graph){model->scan, 0}, err);
+        return scan_graph(model->scan, field, err);
     const struct note *note = note_of(field);
     return !note || add_note(model, note, field, err);
 }

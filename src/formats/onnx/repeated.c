@@ -172,7 +172,7 @@ static bool compute_repeated(const struct tensor *tensor, uint64_t first, size_t
 {
     const struct repeated *repeated = (const struct repeated *)tensor;
     return decode_range(repeated, values_in(tensor, first), values_in(tensor, count), out, err) ||
-           fail_within(err, "%s: the initializer at offset %zu", repeated->field.source->path,
+           fail_within(err, "%s: the tensor at offset %zu", repeated->field.source->path,
                        repeated->field.message.position);
 }
 
