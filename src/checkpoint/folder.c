@@ -207,6 +207,19 @@ static void promote_lone_variants(struct folder *folder)
             files[i].demerit &= ~VARIANT;
 }
 
+/* Arrays beside a model do not stand in for it when it is damaged. */
+static void demote_stray_arrays(struct folder *folder)
+{
+    struct candidate *files = folder->candidates.items;
+    bool has_model = false;
+    for (size_t i = 0; i < folder->candidates.count; i++)
+        has_model |= has_usual_name(&files[i]) && files[i].demerit & DAMAGED &&
+                     !ends_with_any_case(files[i].name, ".npy");
+    for (size_t i = 0; has_model && i < folder->candidates.count; i++)
+        if (files[i].format && files[i].format->preference >= PREFER_NPZ)
+            files[i].demerit |= LEFTOVER;
+}
+
 /* The file that an index would stand for if it were not in shards, unless there are such shards too. */
 static const struct candidate *unsharded_twin(const struct folder *folder, const struct candidate *index)
 {
@@ -241,6 +254,7 @@ static bool demote_stale_index(struct folder *folder, struct sources *sources, s
 bool folder_choose(struct folder *folder, struct sources *sources, struct error *err)
 {
     promote_lone_variants(folder);
+    demote_stray_arrays(folder);
     if (!demote_stale_index(folder, sources, err))
         return false;
     const struct candidate *best = best_candidate(folder);

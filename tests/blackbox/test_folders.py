@@ -88,6 +88,7 @@ def test_a_pipeline_is_its_components_not_its_single_file_copies(tmp_path):
 def test_a_pointer_counts_only_if_nothing_else_was_fetched(tmp_path):
     (tmp_path / "model.safetensors").write_text(LFS_POINTER)
     (tmp_path / "pytorch_model.bin").write_text(LFS_POINTER)
+    np.save(tmp_path / "mean.npy", np.float32([1]))
     assert "git lfs pull" in refusal("ls", tmp_path)
     assert names(lay_out(tmp_path, "pytorch_model.bin")) == ["pytorch_model.bin"]
 
