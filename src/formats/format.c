@@ -1,6 +1,7 @@
 #include "formats/format.h"
 
 #include "base/json.h"
+#include "base/text.h"
 #include "formats/gguf/gguf.h"
 #include "formats/numpy/numpy.h"
 #include "formats/onnx/onnx.h"
@@ -35,6 +36,10 @@ static const char *what_it_is_instead(const uint8_t *head, size_t length)
     if (text[0] == '\x80' && text[1] >= 2 && text[1] <= 5)
         return "this is a plain pickle, not a checkpoint in a known format; save its contents with "
                "torch.save()";
+    if (starts_with(text, "{\"") || starts_with(text, "{\n") || starts_with(text, "{\r\n"))
+        return "this is JSON, not a checkpoint; name the model's folder or its weights, or if it is a "
+               "download, "
+               "read it for the server's error";
     if (memcmp(head, zeros, length) == 0)
         return "the file starts with zeros, like a download that never finished; download it again";
     return "not a checkpoint in a known format (safetensors, PyTorch, GGUF, NumPy, ONNX); if it is a "

@@ -76,6 +76,14 @@ def test_a_name_that_is_not_a_path_is_explained(tmp_path, path, cause):
     assert cause in refusal("cat", tmp_path, path)
 
 
+def test_a_long_path_keeps_its_file_and_the_cause(tmp_path):
+    folder = tmp_path.joinpath(*["d" * 200] * 6)
+    folder.mkdir(parents=True)
+    assert "no checkpoint is in this folder" in refusal("ls", folder)
+    (folder / "config.json").write_text('{"model_type": "gpt2"}')
+    assert "d/config.json: this is JSON" in refusal("ls", folder / "config.json")
+
+
 def test_a_full_output_is_a_failure(model):
     for arguments in (["cat", model, "f32/a,b.w"], ["--help"]):
         with open("/dev/full", "wb") as full:
