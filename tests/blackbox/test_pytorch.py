@@ -1,6 +1,7 @@
 """PyTorch files that are sound. test_fixtures.py compares the fixtures' values with torch's."""
 
 import json
+import pathlib
 import pickle
 import shutil
 
@@ -9,7 +10,17 @@ import pytest
 from support.limits import capped_refusal
 from support.program import FIXTURES, index_of, mounted, output, refusal, run
 from support.reading import read_every_way
-from support.torch_files import Call, Storage, pickled, save_legacy, save_records, save_zip, strided, tensor
+from support.torch_files import (
+    Call,
+    Global,
+    Storage,
+    pickled,
+    save_legacy,
+    save_records,
+    save_zip,
+    strided,
+    tensor,
+)
 
 FOLDER = FIXTURES / "pytorch"
 LEFT_OUT = "<left out: past the limit of metadata>"
@@ -148,8 +159,64 @@ def test_names_that_clash_lose_no_tensor(tmp_path):
 
 
 def test_a_key_that_is_an_object_gives_way_to_its_index(tmp_path):
-    path = save_zip(tmp_path / "model", {"a": 0, tensor(1): tensor(2), ("x" * 200,): tensor(3)})
+    path = save_zip(tmp_path / "model", {"a": 0, tensor(1): tensor(2), ("x" * 300,): tensor(3)})
     assert names(path) == ["1", "2"]
+
+
+def test_an_enum_key_is_named_by_what_the_pickle_has_of_it(tmp_path):
+    keys = [
+        Call("a.Level", 20),
+        Call("a.Mode", "fast"),
+        Call("__builtin__.getattr", Global("a.Mode"), "SLOW"),
+    ]
+    assert names(save_zip(tmp_path / "model", {key: tensor(1) for key in keys})) == ["20", "fast", "SLOW"]
+
+
+def test_a_key_that_stands_for_a_number_or_text_is_named_by_it(tmp_path):
+    keys = [
+        np.int64(10),
+        np.int8(-3),
+        np.uint64(2**64 - 1),
+        np.float32(0.5),
+        np.True_,
+        np.str_("a.weight" * 20),
+    ]
+    keys += [np.str_("caf\u00e9 \u732b \U0001f408"), pathlib.PurePosixPath("/a/b")]
+    expected = {str(key): i for i, key in enumerate([*keys, "bytes", (4, "x")])}
+    numbers = {key: i for i, key in enumerate([*keys, b"bytes", (np.int32(4), np.str_("x"))])}
+    path = save_zip(tmp_path / "model", {key: tensor(i) for key, i in numbers.items()} | {"numbers": numbers})
+    assert names(path) == list(expected)
+    assert metadata(path) == {"numbers": expected}
+
+
+@pytest.mark.parametrize("order", "<>")
+def test_numpy_strings_go_to_metadata(tmp_path, order):
+    classes = np.array(["cat", "", "caf\u00e9 \u732b \U0001f408"], f"{order}U")
+    classes = classes.astype(classes.dtype.newbyteorder(order))
+    path = save_zip(tmp_path / "model", {"classes": classes, "best": classes[2], "w": tensor(1)})
+    assert metadata(path) == {"classes": classes.tolist(), "best": classes.tolist()[2]}
+
+
+def test_omegaconf_nodes_give_their_settings(tmp_path):
+    def node(value, parent=None):
+        kind = {dict: "dictconfig.DictConfig", list: "listconfig.ListConfig"}.get(
+            type(value), "nodes.AnyNode"
+        )
+        made = Call(
+            f"omegaconf.{kind}", state={"_metadata": Call("omegaconf.base.Metadata"), "_parent": parent}
+        )
+        if isinstance(value, dict):
+            made.state["_content"] = {key: node(item, made) for key, item in value.items()}
+        elif isinstance(value, list):
+            made.state["_content"] = [node(item, made) for item in value]
+        else:
+            made.state["_val"] = value
+        return made
+
+    settings = {"model": {"layers": [1, 2], "none": None, "empty": {}}, "lr": 0.001}
+    assert metadata(save_zip(tmp_path / "model", {"cfg": node(settings), "w": tensor(1)})) == {
+        "cfg": settings
+    }
 
 
 @pytest.mark.parametrize("bulk", ["doubling", "text", "deep"])

@@ -85,6 +85,14 @@ def test_a_wrapped_module_gives_its_state_dict(path, wrap):
         assert_serves(mount, module)
 
 
+def test_what_a_lazy_module_has_not_made_is_skipped(path):
+    module = torch.nn.LazyBatchNorm1d()
+    torch.save(module, path)
+    unmade = [name for name, tensor in module.state_dict().items() if torch.nn.parameter.is_lazy(tensor)]
+    with mounted(path) as mount:
+        assert unmade and [entry["name"] for entry in mount.index()["skipped"]] == unmade
+
+
 @BOTH_FORMATS
 def test_dynamically_quantized_layers(path, zipped):
     model = torch.ao.quantization.quantize_dynamic(torch.nn.Sequential(torch.nn.Linear(70, 30)))

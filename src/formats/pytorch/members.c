@@ -167,9 +167,11 @@ static size_t format_tuple(char *out, size_t size, const struct value *tuple)
 {
     size_t length = snprintf(out, size, "(");
     for (size_t i = 0; i < tuple->count && length < size; i++) {
+        char text[PLAIN_TEXT_BYTES];
+        const struct value item = plain_value(tuple->items[i], text);
         length += snprintf(out + length, size - length, "%s", i ? ", " : "");
         if (length < size)
-            length += format_scalar(out + length, size - length, tuple->items[i]);
+            length += format_scalar(out + length, size - length, &item);
     }
     return length < size
                ? length + snprintf(out + length, size - length, "%s", tuple->count == 1 ? ",)" : ")")
@@ -178,16 +180,16 @@ static size_t format_tuple(char *out, size_t size, const struct value *tuple)
 
 void member_key(const struct member *member, struct key_text *out)
 {
-    const struct value *key = member->key;
-    if (value_is(key, VALUE_STRING) || value_is(key, VALUE_BYTES)) {
-        out->text = key->text;
-        out->length = key->count;
+    const struct value key = member->key ? plain_value(member->key, out->buffer)
+                                         : (struct value){VALUE_INTEGER, .integer = member->index};
+    if (key.type == VALUE_STRING || key.type == VALUE_BYTES) {
+        out->text = key.text;
+        out->length = key.count;
         return;
     }
     const size_t size = sizeof out->buffer;
     out->text = out->buffer;
-    out->length =
-        !key ? size : (key->type == VALUE_LIST ? format_tuple : format_scalar)(out->buffer, size, key);
+    out->length = (key.type == VALUE_LIST ? format_tuple : format_scalar)(out->buffer, size, &key);
     if (out->length >= size)
         out->length = snprintf(out->buffer, size, "%" PRIu32, member->index);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "formats/pytorch/contents.h"
+#include "formats/pytorch/scalars.h"
 
 struct member {
     const struct value *key; /* NULL in a sequence */
@@ -17,11 +18,11 @@ typedef bool member_fn(void *context, const struct member *member);
 bool visit_members(struct contents *contents, const struct value *value, member_fn *visit, void *context,
                    struct error *err);
 
-/* A member's key as Python's str() gives it, or its index if that needs code to be run. */
+/* A member's key as Python's str() gives its plain_value(), or its index if that needs code to be run. */
 struct key_text {
     const char *text;
     size_t length;
-    char buffer[128];
+    char buffer[PLAIN_TEXT_BYTES];
 };
 
 void member_key(const struct member *member, struct key_text *out);

@@ -1,6 +1,7 @@
 #include "formats/pytorch/metadata.h"
 
 #include "base/json.h"
+#include "base/text.h"
 #include "formats/pytorch/members.h"
 #include "formats/pytorch/rebuild.h"
 #include "formats/pytorch/scalars.h"
@@ -133,9 +134,21 @@ static bool convert_members(struct converting *c, struct value *value, int64_t f
     return ok;
 }
 
+/* OmegaConf, which Hydra and fairseq keep settings in, wraps every one in a node with its type and parent. */
+static struct value *without_omegaconf_node(struct value *value)
+{
+    enum { MAX_FIELDS = 8 };
+    const struct value *state = object_state(value);
+    if (!state || state->count > 2 * MAX_FIELDS || !starts_with(object_class(value), "omegaconf."))
+        return value;
+    struct value *content = dict_item(state, "_content"), *setting = dict_item(state, "_val");
+    return content ? content : setting ? setting : value;
+}
+
 /* Leaves NULL for a tensor, and for a container of nothing else. The caller frees `out` even on failure. */
 static bool convert_value(struct converting *c, struct value *value, int64_t floor, json_t **out)
 {
+    value = without_omegaconf_node(value);
     if (is_tensor(value))
         return true;
     if (value->being_visited || c->depth == MAX_DEPTH) {

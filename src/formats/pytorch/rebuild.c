@@ -83,6 +83,8 @@ static const struct function {
     {"_utils._rebuild_sparse_csr_tensor", UNSERVED, "it is sparse; save its to_dense()"},
     {"_utils._rebuild_nested_tensor", UNSERVED, "it is a nested tensor, whose rows differ in shape"},
     {"_utils._rebuild_meta_tensor_no_storage", UNSERVED, "it is on the meta device, and so has no values"},
+    {"nn.parameter.UninitializedParameter", UNSERVED, "its lazy module never ran, and so it has no values"},
+    {"nn.parameter.UninitializedBuffer", UNSERVED, "its lazy module never ran, and so it has no values"},
     {"_utils._rebuild_device_tensor_from_numpy", UNSERVED, "it is saved as a NumPy array; save its cpu()"},
     {"_utils._rebuild_xla_tensor", UNSERVED, "it is saved as a NumPy array; save its cpu()"},
 };
