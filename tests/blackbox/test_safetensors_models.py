@@ -95,7 +95,7 @@ def test_names(tmp_path, names, expected):
 
 def test_known_side_files_are_carried(tmp_path):
     carried = ["tokenizer.json", "merges.txt", "generation_config.json", "additional_chat_templates/a.jinja"]
-    carried += ["modules.json", "1_Pooling/config.json"]
+    carried += ["modules.json"]
     save_shards(tmp_path, [WEIGHT])
     write_files(tmp_path, {name: name * 999 for name in [*carried, "README.md", "adapter_config.json"]})
     assert listing(tmp_path) == {*carried, "model.safetensors"}
@@ -125,6 +125,7 @@ def test_config_keeps_pythons_values(tmp_path, start, newline):
     }
     kept |= {"big": 10**30, "tricky": '}"dtype": \\', "empty": {}, "ssm": {"dtype": "float32"}}
     kept |= {"quantization_config": {"nothing": "decoded"}}
+    kept |= {"label2id": {"model_type": 0, "dtype": 1, "transformers_weights": 2}}
     inner = {"model_type": "y"}
     config = {"torch_dtype": "float32", **kept, "text_config": inner | {"dtype": None}}
     save_safetensors(tmp_path / "model.safetensors", WEIGHT)
@@ -161,6 +162,19 @@ def test_an_unreadable_side_file_is_left_out_with_a_warning(tmp_path):
     result = run("cat", tmp_path, f"{MODELS}/f32/model.safetensors")
     assert list(parse(result.stdout)[1]) == ["w"]
     assert b"the model lacks vocab.txt" in result.stderr
+
+
+def test_the_modules_of_a_sentence_transformer_are_carried(tmp_path):
+    for folder in ".", "2_Dense", "checkpoint-1":
+        save_safetensors(tmp_path / folder / "model.safetensors", WEIGHT)
+    paths = ["", "1_Pooling", "2_Dense", "2_Dense", "3_Normalize", "..", None]
+    files = {"modules.json": json.dumps([{"path": path} for path in paths])}
+    files |= {"1_Pooling/config.json": "{}", "2_Dense/config.json": "{}"}
+    write_files(tmp_path, files)
+    dense = "2_Dense/model.safetensors"
+    assert listing(tmp_path) == {*files, "model.safetensors", dense}
+    output("export", tmp_path, f"{MODELS}/f16", tmp_path / "out")
+    assert (tmp_path / "out" / dense).read_bytes() == (tmp_path / dense).read_bytes()
 
 
 def test_a_pipeline_keeps_its_layout(tmp_path):

@@ -43,7 +43,8 @@ static void emit_object(const struct config_edit *edit, struct json_span object,
         emit_text(sink, line + first);
         first = false;
         emit_span(sink, walk.key.start, walk.value.start);
-        if (depth < MAX_NESTING && json_span_is_object(walk.value))
+        /* A label may have any name, a setting's too. */
+        if (depth < MAX_NESTING && json_span_is_object(walk.value) && !json_span_is(walk.key, "label2id"))
             emit_object(edit, walk.value, depth + 1, sink);
         else
             emit_span(sink, walk.value.start, walk.value.end);

@@ -112,7 +112,7 @@ static bool gather_model(struct model *model, struct error *err)
                     MAX_COMPONENTS);
     model->weights =
         arena_allocate(&checkpoint->arena, checkpoint->components.count, sizeof *model->weights, err);
-    if (!model->weights || !gather_components(model, err) || !add_pipeline_files(&model->side_files, err))
+    if (!model->weights || !gather_components(model, err) || !add_subfolder_files(&model->side_files, err))
         return false;
     for (size_t i = 0; i < model->side_files.list.count; i++) {
         const struct side_file *file = &model->side_files.list.items[i];

@@ -15,11 +15,15 @@ static const char *const carried[] = {
     "spm_char.model", "prophetnet.tokenizer", "dict.txt", "byte_maps.json", "emoji.json", "entity_vocab.json",
     "target_vocab.json", "vocab-src.json", "vocab-tgt.json", "word_pronunciation.json", "word_shape.json",
     /* Without these, sentence-transformers would take the mean of the tokens, whatever the model needs. */
-    "modules.json", "sentence_bert_config.json", "config_sentence_transformers.json", "1_Pooling/config.json",
+    "modules.json", "sentence_bert_config.json", "config_sentence_transformers.json",
 };
 /* clang-format on */
 static const char *const describing_parts[] = {"quantize_config.json", "quant_config.json",
                                                "hf_quant_config.json"};
+/* What the folder of a pipeline's weightless component, or of a sentence-transformers module, adds to those.
+ */
+static const char *const in_weightless[] = {"config.json", NULL};
+static const char *const in_module[] = {"config.json", "model.safetensors", "pytorch_model.bin", NULL};
 static const char templates_folder[] = "additional_chat_templates";
 
 struct place {
@@ -138,36 +142,78 @@ static bool has_weights(const struct checkpoint *checkpoint, const char *prefix)
     return false;
 }
 
-static bool add_weightless(struct side_files *files, const char *name, struct error *err)
+/* A subfolder whose weights are the checkpoint's has its files already. */
+static bool add_subfolder(struct side_files *files, const char *name, const char *const *also,
+                          struct error *err)
 {
     struct checkpoint *checkpoint = files->checkpoint;
-    if (!*name || *name == '.' || strchr(name, '/'))
+    if (!name || !*name || *name == '.' || strchr(name, '/'))
         return true;
     const struct place place = {arena_printf(&checkpoint->arena, err, "%s/%s", checkpoint->folder, name),
                                 arena_printf(&checkpoint->arena, err, "%s/", name), 0};
-    return place.folder && place.prefix &&
-           (has_weights(checkpoint, place.prefix) ||
-            (add_carried(files, &place, err) && add_side_file(files, &place, "config.json", CARRIED, err)));
+    if (!place.folder || !place.prefix)
+        return false;
+    if (has_weights(checkpoint, place.prefix))
+        return true;
+    for (; *also; also++)
+        if (!add_side_file(files, &place, *also, CARRIED, err))
+            return false;
+    return add_carried(files, &place, err);
 }
 
-bool add_pipeline_files(struct side_files *files, struct error *err)
+/* Leaves NULL unless the file is carried and is JSON. */
+static bool read_list(const struct side_files *files, const char *path, json_t **out, struct error *err)
 {
-    const size_t known = files->list.count;
-    if (has_weights(files->checkpoint, ""))
-        return true;
-    if (!add_side_file(files, &(struct place){files->checkpoint->folder, "", 0}, "model_index.json", CARRIED,
-                       err))
-        return false;
-    if (files->list.count == known || !files->list.items[known].source)
-        return true;
-    json_t *index = source_json(files->list.items[known].source, 0, err), *value;
-    bool ok = index || err->kind != ERR_NOMEM;
+    *out = NULL;
+    for (size_t i = 0; i < files->list.count; i++)
+        if (files->list.items[i].source && strcmp(files->list.items[i].path, path) == 0)
+            return (*out = source_json(files->list.items[i].source, 0, err)) || err->kind != ERR_NOMEM;
+    return true;
+}
+
+static bool add_pipeline(struct side_files *files, struct error *err)
+{
+    static const char file[] = "model_index.json";
+    json_t *index = NULL, *value;
+    bool ok = add_side_file(files, &(struct place){files->checkpoint->folder, "", 0}, file, CARRIED, err) &&
+              read_list(files, file, &index, err);
     const char *name;
     size_t count = 0;
     json_object_foreach (index, name, value)
-        ok = ok && (!json_is_array(value) || ++count > MAX_COMPONENTS || add_weightless(files, name, err));
+        ok = ok && (!json_is_array(value) || ++count > MAX_COMPONENTS ||
+                    add_subfolder(files, name, in_weightless, err));
     json_decref(index);
     return ok;
+}
+
+static const char *module_path(const json_t *modules, size_t index)
+{
+    return json_string_value(json_object_get(json_array_get(modules, index), "path"));
+}
+
+static bool is_repeated(const json_t *modules, size_t index)
+{
+    const char *path = module_path(modules, index);
+    while (path && index--)
+        if (module_path(modules, index) && strcmp(module_path(modules, index), path) == 0)
+            return true;
+    return false;
+}
+
+/* sentence-transformers keeps the pooling and any dense layers after it in subfolders. */
+static bool add_modules(struct side_files *files, struct error *err)
+{
+    json_t *modules;
+    bool ok = read_list(files, "modules.json", &modules, err);
+    for (size_t i = 0; ok && i < min_u64(json_array_size(modules), MAX_COMPONENTS); i++)
+        ok = is_repeated(modules, i) || add_subfolder(files, module_path(modules, i), in_module, err);
+    json_decref(modules);
+    return ok;
+}
+
+bool add_subfolder_files(struct side_files *files, struct error *err)
+{
+    return has_weights(files->checkpoint, "") ? add_modules(files, err) : add_pipeline(files, err);
 }
 
 static bool read_carried(const struct file *file, uint64_t offset, size_t length, uint8_t *out,

@@ -28,7 +28,7 @@ struct side_files {
 
 /* Gives the name that loaders expect of the component's weights. These fail only for want of memory. */
 const char *add_component_files(struct side_files *files, size_t component, struct error *err);
-/* model_index.json, and the components that have no weights. */
-bool add_pipeline_files(struct side_files *files, struct error *err);
+/* The subfolders that model_index.json or modules.json lists and that are not components. */
+bool add_subfolder_files(struct side_files *files, struct error *err);
 
 struct file carried_file(struct source *source);
