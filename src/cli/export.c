@@ -26,16 +26,27 @@ struct exporting {
     struct progress progress;
 };
 
-static bool is_source(const struct sources *sources, const char *path)
+static bool is_same_file(const struct stat *a, const struct stat *b)
 {
-    struct stat target;
+    return a->st_ino == b->st_ino && a->st_dev == b->st_dev;
+}
+
+/* What `path` leads to decides: renaming onto a link such as /dev/stdout would destroy the link. */
+static bool check_target(const struct sources *sources, const char *path, struct error *err)
+{
+    struct stat target, output;
     if (stat(path, &target) != 0)
-        return false;
+        return true;
     for (size_t i = 0; i < sources->list.count; i++)
-        if (sources->list.items[i]->opened.st_ino == target.st_ino &&
-            sources->list.items[i]->opened.st_dev == target.st_dev)
-            return true;
-    return false;
+        if (is_same_file(&sources->list.items[i]->opened, &target))
+            return fail(err, ERR_USAGE,
+                        "%s: it is part of the checkpoint, which is never overwritten; export elsewhere",
+                        path);
+    if (!S_ISREG(target.st_mode))
+        return fail(err, ERR_USAGE,
+                    "%s: it exists and is not a regular file; 'ckptfs cat' writes to a pipe or device", path);
+    return fstat(STDOUT_FILENO, &output) != 0 || !is_same_file(&output, &target) ||
+           fail(err, ERR_USAGE, "%s: it is the standard output, which 'ckptfs cat' writes to", path);
 }
 
 static bool check_destination(const struct exporting *job, const char *path, struct error *err)
@@ -43,13 +54,8 @@ static bool check_destination(const struct exporting *job, const char *path, str
     struct stat existing;
     if (lstat(path, &existing) != 0)
         return errno == ENOENT || fail_errno(err, "%s", path);
-    if (is_source(&job->tree->checkpoint->sources, path))
-        return fail(err, ERR_USAGE,
-                    "%s: it is part of the checkpoint, which is never overwritten; export elsewhere", path);
-    if (!S_ISREG(existing.st_mode) && !S_ISLNK(existing.st_mode))
-        return fail(err, ERR_USAGE,
-                    "%s: it exists and is not a regular file; 'ckptfs cat' writes to a pipe or device", path);
-    return job->force || fail(err, ERR_USAGE, "%s: it exists; add --force to overwrite it", path);
+    return check_target(&job->tree->checkpoint->sources, path, err) &&
+           (job->force || fail(err, ERR_USAGE, "%s: it exists; add --force to overwrite it", path));
 }
 
 static bool plan(struct exporting *job, const struct node *node, const char *path, struct error *err)

@@ -121,3 +121,14 @@ def test_a_terminal_shows_the_rate_and_the_time_left(model, out):
     os.close(ours)
     os.close(theirs)
     assert b"MB/s" in shown and b"left" in shown
+
+
+def test_a_link_to_a_pipe_or_to_the_standard_output_is_not_replaced(model, out):
+    os.mkfifo(out / "pipe")
+    (out / "link").symlink_to("pipe")
+    assert "ckptfs cat" in refusal("export", model, "index.json", out / "link", "--force")
+    (out / "stdout").symlink_to("/proc/self/fd/1")
+    with (out / "redirected").open("wb") as redirected:
+        command = [BINARY, "export", model, "index.json", out / "stdout", "--force"]
+        assert subprocess.run(command, stdout=redirected).returncode == 2
+    assert (out / "link").is_symlink() and (out / "stdout").is_symlink()
