@@ -113,6 +113,7 @@ const struct tensor *tensor_concat_via(struct arena *arena, const struct tensor 
         end += run_length(parts[i], axis);
         concat->parts[i] = (struct concat_part){parts[i], end};
         concat->tensor.costly |= parts[i]->costly;
+        concat->tensor.sequential |= parts[i]->sequential;
     }
     return &concat->tensor;
 }

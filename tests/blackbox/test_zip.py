@@ -268,6 +268,14 @@ def test_another_order_takes_a_pass_for_each_tile(saved, shape):
         assert read_in_order(mount / "f32/w", MIB) == array.tobytes()
 
 
+@pytest.mark.parametrize("dtype", ["<f4", ">f4"])
+def test_the_transpose_of_a_fortran_array_inflates_once(saved, dtype):
+    rows = counting_up(LARGE // 4).reshape(-1, 1024)
+    path = saved(archive_bytes(zipfile.ZIP_DEFLATED, array=rows.astype(dtype).T))
+    with inflating_at_most(1.05 * LARGE, path, "cache=never") as mount:
+        assert read_in_order(mount / "transposed/f32/w", MIB) == rows.tobytes()
+
+
 def test_a_source_that_changes_is_not_taken_for_damage(saved):
     path = saved(archive_bytes(zipfile.ZIP_DEFLATED))
     with mounted(path) as mount:

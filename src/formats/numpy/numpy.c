@@ -102,9 +102,10 @@ static const struct tensor *array_tensor(struct arena *arena, const struct array
         stored.dims[axis] = header->shape.dims[stored.rank - 1 - axis];
     const struct tensor *tensor =
         tensor_zipped(arena, &array->bytes, array->data_offset, header->dtype, &stored, err);
-    if (tensor && header->fortran_order)
-        tensor = tensor_reverse_axes(arena, tensor, err);
-    return tensor && header->big_endian ? tensor_byte_swapped(arena, tensor, err) : tensor;
+    if (tensor && header->big_endian)
+        tensor = tensor_byte_swapped(arena, tensor, err);
+    /* Last, so that the reversal in transposed/ cancels this one. */
+    return tensor && header->fortran_order ? tensor_reverse_axes(arena, tensor, err) : tensor;
 }
 
 static bool add_array(struct scan *scan, const char *name, size_t length, const struct array *array,
