@@ -69,13 +69,25 @@ bool tree_lookup(const struct tree *tree, const struct node *folder, const char 
     return tree_node(tree, tree_stored_child(tree, folder->number, name, length), out, err);
 }
 
+static void explain_choices(const struct tree *tree, const struct stored_node *folder, struct error *err)
+{
+    struct name_list names = {0};
+    for (node_number child = folder->first_child; child; child = tree->nodes.items[child].next_sibling)
+        name_list_add(&names, tree->nodes.items[child].name, strlen(tree->nodes.items[child].name));
+    set_error(err, ERR_ABSENT, "no such file; %s/ holds: %s", folder->name, names.text);
+}
+
 /* `name` is all that follows the last node found, since a tensor's name may hold slashes. */
 static void explain_name(const struct tree *tree, const struct node *found, const char *name,
                          struct error *err)
 {
     const struct stored_node *folder = found->is_folder ? &tree->nodes.items[found->number] : NULL;
-    if (!folder || (!folder->view && found->number != ROOT_NODE))
+    if (!folder)
         return;
+    if (!folder->view && found->number != ROOT_NODE) {
+        explain_choices(tree, folder, err);
+        return;
+    }
     const struct catalog *catalog = folder->view ? folder->catalog : &tree->checkpoint->catalog;
     const char *extension = folder->view ? folder->view->extension : "";
     const size_t length = strlen(name) - (ends_with(name, extension) ? strlen(extension) : 0);

@@ -117,3 +117,8 @@ def test_a_type_that_needs_the_layers_says_why_it_is_absent(tmp_path, keys, caus
     with mounted(source) as mount:
         listed = {path.stem for path in (mount / "models/gguf").iterdir()}
     assert set(TYPES) - listed == {"q4_k_s", "q4_k_m", "q5_k_m"}
+
+
+def test_a_type_that_is_not_offered_lists_those_that_are(tmp_path):
+    message = refusal("cat", save_model(tmp_path, "tied"), "models/gguf/Q4_K_M.gguf")
+    assert all(f" {kind}.gguf" in message for kind in TYPES)
