@@ -40,6 +40,9 @@ static const char *what_it_is_instead(const uint8_t *head, size_t length)
         return "this is JSON, not a checkpoint; name the model's folder or its weights, or if it is a "
                "download, "
                "read it for the server's error";
+    if (starts_with(text, "lmgg") || starts_with(text, "fmgg") || starts_with(text, "tjgg"))
+        return "this is ggml's format from before GGUF, as old llama.cpp and whisper.cpp write; use the "
+               "model's GGUF or its original checkpoint";
     if (memcmp(head, zeros, length) == 0)
         return "the file starts with zeros, like a download that never finished; download it again";
     return "not a checkpoint in a known format (safetensors, PyTorch, GGUF, NumPy, ONNX); if it is a "

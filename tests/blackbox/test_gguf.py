@@ -231,3 +231,9 @@ def test_an_ollama_manifest(tmp_path):
 )
 def test_a_faulty_manifest(tmp_path, layers, cause):
     assert cause in refusal("ls", save_ollama(tmp_path, layers, BLOBS))
+
+
+@pytest.mark.parametrize("magic", [b"ggml", b"ggmf", b"ggjt"])
+def test_the_formats_before_gguf_are_named(tmp_path, magic):
+    (tmp_path / "ggml-model.bin").write_bytes(magic[::-1] + struct.pack("<8I", *range(1, 9)))
+    assert "before GGUF" in refusal("ls", tmp_path)
