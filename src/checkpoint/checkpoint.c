@@ -78,10 +78,13 @@ static bool decode_weights(struct checkpoint *checkpoint, struct error *err)
 {
     struct catalog *catalog = &checkpoint->catalog;
     const size_t stored_count = catalog->entries.count;
+    /* ModelOpt adds the second only to files that it has reworked for ComfyUI. */
+    const bool for_comfyui = strstr(checkpoint->metadata, "\"_quantization_metadata\":") ||
+                             strstr(checkpoint->metadata, "\"quantization_config\":");
     for (size_t i = 0; i < checkpoint->components.count; i++) {
         struct component *component = &checkpoint->components.items[i];
         const struct side_files files = {open_side_file, &(struct side_folder){checkpoint, component->folder},
-                                         is_lone_shard(checkpoint, component)};
+                                         is_lone_shard(checkpoint, component), for_comfyui};
         const size_t before = catalog->entries.count;
         if (!schemes_decode(catalog, component->first_entry, component->entry_count, &files, err))
             return false;

@@ -2,10 +2,12 @@
 
 #include <strings.h>
 
+const char UNNAMED_METHOD[] = "unnamed";
+
 /* Leaves `out` NULL for a file that is absent or damaged. */
-static bool read_file(struct quant_config *config, const struct side_files *files, const char *name,
-                      json_t **out, struct error *err)
+static bool read_file(struct quant_config *config, const char *name, json_t **out, struct error *err)
 {
+    const struct side_files *files = config->files;
     struct source *source = NULL;
     *out = NULL;
     if (files->open(files->context, name, &source, err) && (!source || (*out = source_json(source, 0, err))))
@@ -23,7 +25,9 @@ static json_t *find_settings(json_t *model)
 {
     /* The second is from early compressed-tensors, and the third from MLX and ModelOpt. */
     static const char *const keys[] = {"quantization_config", "compression_config", "quantization"};
-    json_t *const holders[] = {model, json_object_get(model, "text_config")};
+    json_t *const holders[] = {
+        model, json_object_get(model, "text_config"), json_object_get(model, "llm_config"),
+        json_object_get(model, "language_config"), json_object_get(model, "thinker_config")};
     for (size_t i = 0; i < COUNT_OF(keys) * COUNT_OF(holders); i++) {
         json_t *settings = json_object_get(holders[i % COUNT_OF(holders)], keys[i / COUNT_OF(holders)]);
         if (json_object_size(settings))
@@ -33,14 +37,15 @@ static json_t *find_settings(json_t *model)
 }
 
 /* Adds a file's settings to those that are known already. Its `own_method` is NULL for config.json. */
-static bool merge_file(struct quant_config *config, const struct side_files *files, const char *name,
-                       const char *own_method, struct error *err)
+static bool merge_file(struct quant_config *config, const char *name, const char *own_method,
+                       struct error *err)
 {
     json_t *file;
     if (config->method && own_method && !config_method_is(config, own_method))
         return true;
-    if (!read_file(config, files, name, &file, err))
+    if (!read_file(config, name, &file, err))
         return false;
+    config->has_file |= file != NULL;
     json_t *settings = find_settings(file);
     if (!settings && own_method && json_object_size(file))
         settings = file;
@@ -67,7 +72,7 @@ static const char *infer_method(const struct quant_config *config)
     if (json_object_get(config->settings, "load_in_8bit") ||
         json_object_get(config->settings, "load_in_4bit"))
         return "bitsandbytes";
-    return "unnamed";
+    return UNNAMED_METHOD;
 }
 
 static uint64_t count_of(const json_t *value)
@@ -116,8 +121,15 @@ static void add_layout(struct quant_config *config, struct layout layout)
         config->method = "compressed-tensors with too many kinds of group";
 }
 
+/* [128, 128], or "128x128" from early compressed-tensors. */
 static void set_block(struct layout *layout, const json_t *block)
 {
+    if (json_is_string(block)) {
+        char *end;
+        layout->block_rows = strtoull(json_string_value(block), &end, 10);
+        layout->block_columns = *end == 'x' ? strtoull(end + 1, NULL, 10) : 0;
+        return;
+    }
     layout->block_rows = count_of(json_array_get(block, 0));
     layout->block_columns = count_of(json_array_get(block, 1));
 }
@@ -199,10 +211,10 @@ static bool rotates_activations(const struct quant_config *config)
 
 bool config_load(struct quant_config *config, const struct side_files *files, struct error *err)
 {
-    *config = (struct quant_config){0};
-    if (!merge_file(config, files, "config.json", NULL, err) ||
-        !merge_file(config, files, "quantize_config.json", "gptq", err) ||
-        !merge_file(config, files, "hf_quant_config.json", "modelopt", err))
+    *config = (struct quant_config){.files = files};
+    if (!merge_file(config, "config.json", NULL, err) ||
+        !merge_file(config, "quantize_config.json", "gptq", err) ||
+        !merge_file(config, "hf_quant_config.json", "modelopt", err))
         return false;
     if (config->settings && !config->method)
         config->method = infer_method(config);

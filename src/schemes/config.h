@@ -13,7 +13,12 @@ struct layout {
 /* Mixed-precision models have two or three. */
 enum { MAX_LAYOUTS = 64 };
 
+/* Stands for the method of settings that name none. */
+extern const char UNNAMED_METHOD[];
+
 struct quant_config {
+    const struct side_files *files;
+    bool has_file;      /* whether or not it declares a scheme */
     json_t *settings;   /* NULL if no scheme is declared */
     const char *method; /* likewise */
     struct layout layouts[MAX_LAYOUTS];

@@ -52,7 +52,10 @@ static bool read_groups(const struct weight *weight, uint64_t in, struct grid_ax
     *axis = blocks_of(in, config_count(weight->config, "group_size"));
     if (!size_known && scales->rank == 2 && scales->elems)
         axis->groups = scales->dims[0];
-    const bool needs_index = !size_known || json_is_true(json_object_get(settings, "desc_act"));
+    if (axis->groups == 1)
+        *axis = blocks_of(in, 0);
+    const bool needs_index =
+        axis->groups > 1 && (!size_known || json_is_true(json_object_get(settings, "desc_act")));
     return !(needs_index || weight->parts[G_IDX]) || use_index(weight, G_IDX, axis, err);
 }
 

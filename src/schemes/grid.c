@@ -3,6 +3,11 @@
 /* DeepSeek's block, and that of the MX formats, whose scales are exponents. */
 enum { USUAL_BLOCK = 128, MX_BLOCK = 32 };
 
+static bool holds_exponents(const struct tensor *scales)
+{
+    return scales->dtype == DT_U8 || scales->dtype == DT_F8_E8M0;
+}
+
 /* Sets each axis's length and groups from the shapes alone. */
 static bool count_groups(const struct tensor *scales, const struct shape *shape, struct scaling *scaling)
 {
@@ -68,10 +73,16 @@ static bool match_layouts(const struct quant_config *config, struct layout *foun
         if (scaling->rows.block &&
             (scaling->rows.block != rows.block || scaling->columns.block != columns.block))
             return fail(err, ERR_UNSUPPORTED, "its scales fit several of the config's group sizes");
+        /* Where groups differ in these parts, a layer that lacks one has none, unless another shard may. */
+        if (!scaling->rows.block || config->files->lone_shard) {
+            found->has_zeros |= layout->has_zeros;
+            found->has_index |= layout->has_index;
+        } else {
+            found->has_zeros &= layout->has_zeros;
+            found->has_index &= layout->has_index;
+        }
         scaling->rows = rows;
         scaling->columns = columns;
-        found->has_zeros |= layout->has_zeros;
-        found->has_index |= layout->has_index;
     }
     return true;
 }
@@ -89,8 +100,7 @@ static bool choose_blocks(const struct weight *weight, size_t part, const struct
         layout->is_float && part_of(weight, part)->rank < shape->rank && has_one_group_a_row(scaling);
     if (config->layout_count && !simpler)
         return fail_shape(weight, part, "a scale for each block of the config's size", err);
-    const enum dtype dtype = part_of(weight, part)->dtype;
-    const bool exponents = dtype == DT_U8 || dtype == DT_F8_E8M0;
+    const bool exponents = holds_exponents(part_of(weight, part));
     if (infer_block(&scaling->rows, exponents) && infer_block(&scaling->columns, exponents))
         return true;
     if (!require_config(weight, "the size of its blocks", err))
@@ -107,7 +117,8 @@ bool fit_grid(const struct weight *weight, size_t part, const struct shape *shap
         return false;
     const struct tensor *scales = weight->parts[part]->tensor;
     const bool exponents = scales->dtype == DT_U8 && layout->is_float;
-    if (!exponents && !require_floats(weight, part, err))
+    if ((!exponents && !require_floats(weight, part, err)) ||
+        (holds_exponents(scales) && !require_scales_in_rows(weight, part, err)))
         return false;
     if (!count_groups(scales, shape, scaling))
         return fail_shape(weight, part, "a scale for the tensor, each row or each block", err);

@@ -13,7 +13,8 @@ static bool decode(struct weight *weight, struct error *err)
     const struct tensor *codes = part_of(weight, CODES), *scales = part_of(weight, SCALE);
     if (!(scales && scales->dtype == DT_F8_E4M3) && !weight->parts[GLOBAL_SCALE])
         return fail_not_this_scheme(err);
-    if (!require_dtype(weight, SCALE, DT_F8_E4M3, err) || !require_floats(weight, GLOBAL_SCALE, err))
+    if (!require_dtype(weight, SCALE, DT_F8_E4M3, err) || !require_floats(weight, GLOBAL_SCALE, err) ||
+        (weight->scheme == &modelopt_nvfp4_scheme && !require_scales_in_rows(weight, SCALE, err)))
         return false;
     assert(scales);
     const struct tensor *global = weight->parts[GLOBAL_SCALE]->tensor;

@@ -8,7 +8,8 @@
 struct side_files {
     bool (*open)(const void *context, const char *name, struct source **out, struct error *err);
     const void *context;
-    bool lone_shard; /* the weights are one file of several, so any part may be elsewhere */
+    bool lone_shard;  /* the weights are one file of several, so any part may be elsewhere */
+    bool for_comfyui; /* the weights' own metadata describes the scheme, as in ComfyUI's files */
 };
 
 /* For one model's entries, whose names are sorted. Appends the weights that it decodes, and skips the others.

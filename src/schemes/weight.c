@@ -50,8 +50,23 @@ bool require_config(const struct weight *weight, const char *needed, struct erro
         return fail(err, ERR_UNSUPPORTED, "only the config gives %s, and it cannot be read: %.700s", needed,
                     config->damage.text);
     return config->method ||
-           fail(err, ERR_UNSUPPORTED,
-                "only the config gives %s; put the model's config.json beside the weights", needed);
+           fail(err, ERR_UNSUPPORTED, "only the config gives %s; %s", needed,
+                config->has_file ? "the config.json beside the weights has no quantization_config"
+                                 : "put the model's config.json beside the weights");
+}
+
+/* ComfyUI's files have the names of ModelOpt's, but block scales in cuBLAS's order, padded to whole tiles. */
+bool require_scales_in_rows(const struct weight *weight, size_t part, struct error *err)
+{
+    enum { TILE_ROWS = 128, TILE_COLUMNS = 4 };
+    const struct tensor *scales = part_of(weight, part), *codes = part_of(weight, 0);
+    if (scales->rank != 2 || codes->rank != 2 || scales->dims[0] < codes->dims[0] ||
+        scales->dims[0] % TILE_ROWS || scales->dims[1] % TILE_COLUMNS)
+        return true;
+    if (weight->config->files->for_comfyui)
+        return fail(err, ERR_UNSUPPORTED,
+                    "a file for ComfyUI may have its scales in tiles, which is not supported");
+    return require_config(weight, "the order of its scales, which ComfyUI's files have in tiles", err);
 }
 
 bool require_setting(const struct weight *weight, const char *key, const char *const *known,

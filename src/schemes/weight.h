@@ -58,6 +58,7 @@ bool is_i32_matrix(const struct tensor *tensor);
 
 /* These have the weight skipped. The first names what the config would have said. */
 bool require_config(const struct weight *weight, const char *needed, struct error *err);
+bool require_scales_in_rows(const struct weight *weight, size_t part, struct error *err);
 /* A setting, if present, must be one of `known`, which ends in NULL. */
 bool require_setting(const struct weight *weight, const char *key, const char *const *known,
                      struct error *err);
