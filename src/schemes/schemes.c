@@ -56,19 +56,26 @@ static void take_part(struct found_parts *parts, struct entry *entry, unsigned f
     }
 }
 
+/* That of "mlp." for the stem "mlp.up_proj.", and 0 at the top. */
+static size_t parent_length(const char *name, size_t stem_length)
+{
+    const char *dot = stem_length ? memrchr(name, '.', stem_length - 1) : NULL;
+    return dot ? dot + 1 - name : 0;
+}
+
 /* Those of "layer.weight" are "layer.NAME", and those of fused experts "experts_NAME". */
 static void take_leftovers(const struct search *search, char *name, size_t length, struct found_parts *parts)
 {
     const bool in_layer = ends_with(name, "weight");
     const size_t stem = in_layer ? length - strlen("weight") : length + 1;
-    const char *dot = in_layer && stem ? memrchr(name, '.', stem - 1) : NULL;
+    const size_t parent = parent_length(name, stem);
     name[length] = '_';
     for (size_t i = 0; i < COUNT_OF(leftovers); i++) {
         if (search->occurs[i])
             take_part(parts, find_free_entry(search->model.catalog, name, stem, leftovers[i].name),
                       BESIDE_WEIGHT);
-        if (search->occurs[i] && leftovers[i].of_attention && dot)
-            take_part(parts, find_free_entry(search->model.catalog, name, dot + 1 - name, leftovers[i].name),
+        if (search->occurs[i] && leftovers[i].of_attention && in_layer)
+            take_part(parts, find_free_entry(search->model.catalog, name, parent, leftovers[i].name),
                       BESIDE_WEIGHT);
     }
     name[length] = '\0';
@@ -114,6 +121,20 @@ static bool find_parts(const struct model *model, const struct scheme *scheme, s
     return true;
 }
 
+/* In Falcon, MPT, BLOOM and the like, AutoAWQ divides the activation that feeds the MLP's last layer. */
+static bool follows_scaled_activation(const struct catalog *catalog, const struct weight *weight)
+{
+    static const char *const names[] = {"act.scales", "gelu_impl.scales"};
+    const char *name = weight->parts[0]->name;
+    const size_t parent = parent_length(name, weight->stem_length);
+    for (size_t i = 0; weight->scheme == &awq_scheme && i < COUNT_OF(names); i++) {
+        const struct entry *scales = find_free_entry(catalog, name, parent, names[i]);
+        if (scales && scales->tensor->elems == tensor_row_length(weight->tensor))
+            return true;
+    }
+    return false;
+}
+
 /* ModelOpt's AWQ, SmoothQuant and SVDQuant fold a factor out of the weight and into the layer's input, as
  * QuaRot and SpinQuant do a rotation. */
 static bool require_plain_input(const struct search *search, const struct weight *weight, struct error *err)
@@ -122,6 +143,8 @@ static bool require_plain_input(const struct search *search, const struct weight
     if (weight->config->rotates_activations)
         return fail(err, ERR_UNSUPPORTED,
                     "a model that rotates its activations at run time is not supported");
+    if (follows_scaled_activation(search->model.catalog, weight))
+        return fail(err, ERR_UNSUPPORTED, "a layer whose input AWQ scales at run time is not supported");
     return !ends_with(codes->name, "weight") ||
            !find_free_entry(search->model.catalog, codes->name, codes->name_length - strlen("weight"),
                             "pre_quant_scale") ||
@@ -197,8 +220,7 @@ static bool decode_model(struct search *search, struct error *err)
 bool schemes_decode(struct catalog *catalog, size_t first_entry, size_t entry_count,
                     const struct side_files *files, struct error *err)
 {
-    struct search search = {
-        .model = {catalog, first_entry, first_entry + entry_count, .lone_shard = files->lone_shard}};
+    struct search search = {.model = {catalog, first_entry, .end_entry = first_entry + entry_count}};
     if (!may_be_quantised(&search.model))
         return true;
     const bool ok = ((search.model.taken_layers = json_object()) || fail_memory(err)) &&

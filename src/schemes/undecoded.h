@@ -7,7 +7,6 @@
 struct model {
     struct catalog *catalog;
     size_t first_entry, end_entry;
-    bool lone_shard;
     struct quant_config config;
     bool method_known;    /* some scheme answers to the config's quant_method */
     json_t *taken_layers; /* its keys are the layers in which a scheme recognised a weight */
