@@ -188,11 +188,115 @@ FP8 = ("F8_E4M3", np.uint8([[0x38, 0xC0]]))
             "layer.biases": normal(8, 1),
         },
         {"layer.weight._data": np.zeros((8, 4), np.int8), "layer.weight._scale": normal(8, 1)},
+        {"layer.W_q": np.zeros((8, 4), np.uint8), "layer.scale": normal(8, 1), "layer.zero": normal(8, 1)},
+        {"layer.codes": np.zeros((8, 4, 1), np.int16), "layer.scales": normal(8, 1, 1, 1)},
+        {"layer.trellis": np.zeros((2, 2, 64), np.int16), "layer.suh": normal(32)},
     ],
-    ids=["Mistral", "ComfyUI", "input scale", "bitsandbytes", "MLX", "quanto"],
+    ids=["Mistral", "ComfyUI", "input scale", "bitsandbytes", "MLX", "quanto", "HQQ", "AQLM", "EXL3"],
 )
 def test_codes_in_a_bare_file_of_another_layout_are_skipped(tensors, tmp_path):
     assert "not supported" in skip_reason(save_safetensors(tmp_path / "weights", tensors | NORM))
+
+
+def names_in(index):
+    return [[row["name"] for row in index[rows]] for rows in ("decoded", "skipped")]
+
+
+@pytest.mark.parametrize("settings", [None, {"quant_algo": "MIXED_PRECISION"}])
+def test_fused_experts_are_decoded_or_skipped_one_by_one(settings, tmp_path):
+    codes = np.zeros((2, 4, 8), np.uint8)
+    tensors = {
+        "experts.down_proj_weight_scale": ("F8_E4M3", codes[..., :1].copy()),
+        "experts.down_proj": codes,
+        "experts.up_proj": FP8,
+        "experts.up_proj_weight_scale": np.float32(3),
+        "experts.gate_proj": normal(4),
+    }
+    index = index_of(save_quantised(tmp_path, settings, tensors))
+    assert names_in(index) == [["experts.up_proj"], ["experts.down_proj"]]
+    refusal("cat", tmp_path, "f32/experts.down_proj")
+    assert output("cat", tmp_path, "f32/experts.gate_proj") == tensors["experts.gate_proj"].tobytes()
+
+
+def test_gpt_oss_scales_whose_blocks_are_in_another_shard(tmp_path):
+    parts = parts_of("gpt-oss")
+    stray = {"layer.up_proj_scales": parts["layer.down_proj_scales"]}
+    shard = min(save_quantised(tmp_path, settings_of("gpt-oss"), parts | stray, NORM).glob("*.safetensors"))
+    assert names_in(index_of(shard)) == [["layer.down_proj.weight"], ["layer.up_proj.weight"]]
+    refusal("cat", shard, "f32/layer.up_proj_scales")
+
+
+def test_a_bare_shard_with_only_codes_that_are_stored_as_floats(tmp_path):
+    parts = parts_of("bnb-nf4-bf16-storage")
+    save_quantised(tmp_path, None, {"layer.weight": parts.pop("layer.weight")} | NORM, parts)
+    assert "open the folder" in skip_reason(min(tmp_path.glob("*.safetensors")))
+
+
+def test_masks_and_tables_of_a_quantised_model_are_ordinary(tmp_path):
+    tables = {"attn.causal_mask": np.ones((1, 1, 2, 2), np.uint8), "embed.position_ids": np.int32([[0, 1]])}
+    save_quantised(tmp_path, settings_of("gptq-4"), parts_of("gptq-4") | tables)
+    assert names_in(index_of(tmp_path)) == [["layer.weight"], []]
+
+
+@pytest.mark.parametrize("rows", [128, 48])
+@pytest.mark.parametrize("scheme", ["NVFP4", "MXFP8"])
+def test_block_scales_that_may_be_in_tiles(scheme, rows, tmp_path):
+    """comfy-kitchen reorders them, and pads them to multiples of 128 x 4."""
+    ones = np.full((rows, 128), 0x38, np.uint8)
+    parts = {
+        "NVFP4": {
+            "layer.weight": np.full((rows, 32), 0x22, np.uint8),
+            "layer.weight_scale": ("F8_E4M3", np.full((128, 4), 0x38, np.uint8)),
+            "layer.weight_scale_2": np.float32(1),
+        },
+        "MXFP8": {"layer.weight": ("F8_E4M3", ones), "layer.weight_scale": np.full((128, 4), 127, np.uint8)},
+    }[scheme]
+    path = save_safetensors(tmp_path / "model.safetensors", parts | NORM)
+    assert "the order of its scales" in skip_reason(path)
+    (tmp_path / "hf_quant_config.json").write_text(json.dumps({"quantization": {"quant_algo": scheme}}))
+    if rows == 128:
+        assert set(np.frombuffer(output("cat", path, "f32/layer.weight"), np.float32)) == {1}
+    for key in ("_quantization_metadata", "quantization_config"):
+        save_safetensors(path, parts | NORM, metadata={key: "{}"})
+        assert "a file for ComfyUI" in skip_reason(path)
+
+
+def test_a_block_size_that_is_written_as_text(tmp_path):
+    settings = settings_of("ct-fp8-ragged")
+    settings["config_groups"]["group_0"]["weights"]["block_structure"] = "24x40"
+    assert_decoded(save_quantised(tmp_path, settings, parts_of("ct-fp8-ragged")), "ct-fp8-ragged")
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_groups_that_differ_only_in_having_zero_points(order, tmp_path):
+    variants = ("ct-packed-4", "ct-packed-4-asymmetric")
+    groups = {name: settings_of(name)["config_groups"]["group_0"] for name in variants[::order]}
+    settings = settings_of("ct-packed-4") | {"config_groups": groups}
+    for variant in variants:
+        parts = parts_of(variant)
+        assert_decoded(save_quantised(tmp_path / variant, settings, parts), variant)
+    zeros = {"layer.weight_zero_point": parts.pop("layer.weight_zero_point")}
+    shards = save_quantised(tmp_path / "shards", settings, parts, zeros).glob("*.safetensors")
+    assert "weight_zero_point' is missing" in skip_reason(min(shards))
+
+
+def test_act_order_within_one_group_needs_no_index(tmp_path):
+    parts = parts_of("gptq-4-one-group")
+    del parts["layer.g_idx"]
+    settings = settings_of("gptq-4-one-group") | {"desc_act": True}
+    assert_decoded(save_quantised(tmp_path, settings, parts), "gptq-4-one-group")
+
+
+@pytest.mark.parametrize(
+    ("config", "cause"),
+    [
+        ({"model_type": "llama"}, "has no quantization_config"),
+        ({"quantization": {"bits": 4, "group_size": 64}}, "no quant_method"),
+    ],
+)
+def test_a_config_that_names_no_scheme(config, cause, tmp_path):
+    (save_quantised(tmp_path, None, parts_of("gptq-4")) / "config.json").write_text(json.dumps(config))
+    assert cause in skip_reason(tmp_path)
 
 
 def test_fp8_that_nothing_scales_is_a_weight(tmp_path):
@@ -280,6 +384,16 @@ def test_a_smoothed_layer_is_skipped(tmp_path):
     assert index["decoded"] == [] and "pre_quant_scale" in index["skipped"][0]["reason"]
 
 
+@pytest.mark.parametrize("activation", ["act", "gelu_impl"])
+def test_awq_after_a_scaled_activation_is_skipped(activation, tmp_path):
+    """AutoAWQ multiplies the weight by these scales, and its ScaledActivation divides the input by them."""
+    parts = renamed(parts_of("awq"), "mlp.down_proj") | renamed(parts_of("awq"), "attn.out_proj")
+    save_quantised(tmp_path, settings_of("awq"), parts | {f"mlp.{activation}.scales": normal(96)})
+    index = index_of(tmp_path)
+    assert names_in(index) == [["attn.out_proj.weight"], ["mlp.down_proj.weight"]]
+    assert "at run time" in index["skipped"][0]["reason"]
+
+
 V2 = json.dumps(settings_of("gptq-4-v2"), indent=1)
 
 
@@ -289,6 +403,7 @@ V2 = json.dumps(settings_of("gptq-4-v2"), indent=1)
         {"quantize_config.json": V2.replace('"quant_method": "gptq",', ""), "config.json": "{}"},
         {"quantize_config.json": V2, "config.json": '{"quantization_config": {"quant_method": "gptq"}}'},
         {"config.json": f'{{"text_config": {{"quantization_config": {V2}}}}}'},
+        {"config.json": f'{{"llm_config": {{"quantization_config": {V2}}}}}'},
         {
             "config.json": f'\ufeff{{"limit": [NaN, Infinity], "quantization_config": {V2}}}'.replace(
                 "\n", "\r\n"
@@ -296,7 +411,7 @@ V2 = json.dumps(settings_of("gptq-4-v2"), indent=1)
         },
         {"config.json": f'{{"quantization_config": {V2.replace("gptq", "GPTQ")}}}'},
     ],
-    ids=["quantize_config", "both", "text_config", "Windows and Python", "capitals"],
+    ids=["quantize_config", "both", "text_config", "InternVL", "Windows and Python", "capitals"],
 )
 def test_where_and_how_the_config_is_written(files, tmp_path):
     save_quantised(tmp_path, None, parts_of("gptq-4-v2"))
