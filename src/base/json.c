@@ -172,6 +172,34 @@ bool read_json_end(struct json_reader *reader, struct error *err)
     return !skip_space(reader) || expected(reader, "the end", err);
 }
 
+struct dumping {
+    ARRAY_OF(char) text;
+    bool failed; /* jansson carries on after failing to write a key, so json_dumps() can give broken text */
+};
+
+static int append_dumped(const char *bytes, size_t length, void *context)
+{
+    struct dumping *d = context;
+    struct error ignored;
+    d->failed =
+        d->failed || !array_reserve(&d->text.items, &d->text.capacity, d->text.count + length, 1, &ignored);
+    if (d->failed)
+        return -1;
+    memcpy(d->text.items + d->text.count, bytes, length);
+    d->text.count += length;
+    return 0;
+}
+
+char *dump_json(const json_t *value, size_t flags)
+{
+    struct dumping d = {0};
+    if (json_dump_callback(value, append_dumped, &d, JSON_OUTPUT | flags) == 0 &&
+        append_dumped("", 1, &d) == 0)
+        return d.text.items;
+    free(d.text.items);
+    return NULL;
+}
+
 json_t *text_to_json(const char *bytes, size_t length)
 {
     static const char replacement[3] = "\xEF\xBF\xBD";

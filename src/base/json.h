@@ -32,6 +32,9 @@ bool read_json_members(struct json_reader *reader, json_member_fn *visit, void *
 /* Fails unless only white space remains. */
 bool read_json_end(struct json_reader *reader, struct error *err);
 
+/* The text, for free(), or NULL when out of memory. `flags` add to JSON_OUTPUT. */
+char *dump_json(const json_t *value, size_t flags);
+
 /* A string of any bytes, with U+FFFD for those that are not UTF-8. NULL when out of memory, as in jansson. */
 json_t *text_to_json(const char *bytes, size_t length);
 json_t *string_to_json(const char *text);

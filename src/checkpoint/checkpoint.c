@@ -13,7 +13,7 @@ enum { MAX_SKIP_WARNINGS = 10 };
 
 static bool keep_metadata(struct checkpoint *checkpoint, const json_t *metadata, struct error *err)
 {
-    char *text = json_dumps(metadata, JSON_OUTPUT | JSON_INDENT(1));
+    char *text = dump_json(metadata, JSON_INDENT(1));
     checkpoint->metadata = text;
     return text ? arena_defer(&checkpoint->arena, free, text, err) : fail_memory(err);
 }

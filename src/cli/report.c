@@ -54,7 +54,7 @@ void print_totals(const struct total *totals, size_t count)
 
 static void print_value(struct json_report *report, json_t *value)
 {
-    char *text = value ? json_dumps(value, JSON_OUTPUT) : NULL;
+    char *text = value ? dump_json(value, 0) : NULL;
     report->failed |= !text;
     fputs(text ? text : "null", stdout);
     free(text);

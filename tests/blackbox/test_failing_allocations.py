@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from support.program import BINARY, FIXTURES, TIMEOUT_S, index_of, is_mounted, output
+from support.torch_files import save_zip, tensor
 
 FAILING = Path(BINARY).parent / "tests/failing/ckptfs"
 POINTS = int(os.environ.get("CKPTFS_FAILURE_POINTS", "25"))
@@ -87,3 +88,8 @@ def test_a_mount_fails_whole_or_serves_on(tmp_path):
         finally:
             subprocess.run(["fusermount3", "-uz", tmp_path], check=True)
     assert served and refused
+
+
+def test_every_allocation_while_a_key_is_written(tmp_path):
+    path = save_zip(tmp_path / "model", {"k" * 1000: 1, "w": tensor(1)})
+    assert_survives_failures("cat", path, "metadata.json", points=10**6)

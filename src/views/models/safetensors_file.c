@@ -77,7 +77,7 @@ static const char *header_metadata(struct arena *arena, const json_t *source, st
     json_object_foreach ((json_t *)source, key, value)
         ok = ok && (!json_is_string(value) || json_object_set(strings, key, value) == 0);
     ok = ok && json_object_set_new(strings, "format", json_string("pt")) == 0;
-    char *text = ok ? json_dumps(strings, JSON_OUTPUT | JSON_COMPACT) : NULL;
+    char *text = ok ? dump_json(strings, JSON_COMPACT) : NULL;
     json_decref(strings);
     return (text || fail_memory(err)) && arena_defer(arena, free, text, err) ? text : NULL;
 }
