@@ -2,6 +2,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <signal.h>
 #include <stddef.h>
 
 #include "base/error.h"
@@ -10,6 +11,9 @@ enum { MAX_THREADS = 1024 };
 
 /* The CPUs that this process may use. */
 size_t usable_cpus(void);
+
+/* SIGINT, SIGTERM and SIGHUP. */
+sigset_t stop_signals(void);
 
 /* A thread that leaves signals to the main one. */
 bool start_thread(pthread_t *thread, void *(*run)(void *), void *context, struct error *err);

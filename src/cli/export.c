@@ -19,6 +19,7 @@ struct exporting {
     const struct tree *tree;
     bool force;
     mode_t mode;
+    gid_t group;
     struct arena arena;
     ARRAY_OF(const char *) folders; /* those to create, parents first */
     ARRAY_OF(struct planned) files;
@@ -95,6 +96,14 @@ static bool reserve(int fd, uint64_t size)
     return size < MIB || fallocate(fd, 0, 0, (off_t)size) == 0 || errno == EOPNOTSUPP;
 }
 
+/* What one group alone may read stays with that group, or else with the exporter. File systems without
+ * permissions refuse both calls, and there it does not matter. */
+static void set_permissions(const struct exporting *job, int fd)
+{
+    const bool for_one_group = (job->mode & (S_IRGRP | S_IROTH)) == S_IRGRP;
+    fchmod(fd, for_one_group && fchown(fd, -1, job->group) != 0 ? job->mode & ~S_IRGRP : job->mode);
+}
+
 static bool export_file(void *context, size_t index, struct error *err)
 {
     struct exporting *job = context;
@@ -107,7 +116,7 @@ static bool export_file(void *context, size_t index, struct error *err)
     const int fd = mkostemp(temporary, O_CLOEXEC);
     if (fd < 0)
         return fail_errno(err, "%s", path);
-    fchmod(fd, job->mode); /* refused by file systems without permissions, where it does not matter */
+    set_permissions(job, fd);
     bool ok = (reserve(fd, node.file.size) || fail_errno(err, "%s", path)) &&
               copy_file(node.file, fd, path, &job->progress, err);
     const bool closed = close(fd) == 0;
@@ -124,10 +133,11 @@ static void on_interruption(int number)
 
 static void catch_interruptions(void)
 {
-    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
-    for (size_t i = 0; i < COUNT_OF(numbers); i++)
-        if (signal(numbers[i], on_interruption) == SIG_IGN) /* as under nohup */
-            signal(numbers[i], SIG_IGN);
+    const sigset_t signals = stop_signals();
+    for (int number = 1; number < NSIG; number++)
+        if (sigismember(&signals, number) == 1 &&
+            signal(number, on_interruption) == SIG_IGN) /* as under nohup */
+            signal(number, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
 }
 
@@ -167,9 +177,9 @@ enum exit_status run_export(const struct tree *tree, const struct arguments *arg
     const mode_t mask = umask(0);
     umask(mask);
     /* A private checkpoint's copy is private too. */
-    const mode_t readable = sources_access(&tree->checkpoint->sources).readable;
+    const struct access access = sources_access(&tree->checkpoint->sources);
     struct exporting job = {tree, arguments->flags & FLAG_FORCE,
-                            .mode = (readable | S_IRUSR | S_IWUSR) & ~mask};
+                            .mode = (access.readable | S_IRUSR | S_IWUSR) & ~mask, .group = access.group};
     const char *path = arguments->operands[1], *destination;
     struct node node;
     bool ok = tree_resolve(tree, path, &node, err) &&

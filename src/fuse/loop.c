@@ -14,16 +14,6 @@ struct server {
     struct fuse_buf request;
 };
 
-static sigset_t stop_signals(void)
-{
-    sigset_t signals;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGINT);
-    sigaddset(&signals, SIGTERM);
-    sigaddset(&signals, SIGHUP);
-    return signals;
-}
-
 void hold_stop_signals(void)
 {
     const sigset_t signals = stop_signals();

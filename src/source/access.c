@@ -1,5 +1,6 @@
 #include "source/access.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <linux/limits.h>
 #include <linux/posix_acl.h>
@@ -17,6 +18,8 @@ static mode_t readable_bits(const struct source *source)
         struct posix_acl_xattr_entry entries[XATTR_SIZE_MAX / sizeof(struct posix_acl_xattr_entry)];
     } acl;
     const ssize_t size = getxattr(source->path, "system.posix_acl_access", &acl, sizeof acl);
+    if (size < 0 && errno != ENODATA && errno != ENOTSUP)
+        return source->opened.st_mode & S_IRUSR;
     const size_t count = size > 0 ? (size - sizeof acl.header) / sizeof *acl.entries : 0;
     mode_t bits = source->opened.st_mode & ALL_READ;
     for (size_t i = 0; i < count; i++) {
@@ -46,7 +49,7 @@ struct access sources_access(const struct sources *sources)
     for (size_t i = 0; i < sources->list.count; i++) {
         const struct source *source = sources->list.items[i];
         const int classes = __builtin_popcount(readable_bits(source));
-        if (classes < fewest_classes) {
+        if (classes < fewest_classes && !source->is_setting) {
             fewest_classes = classes;
             access.owner = source->opened.st_uid;
             access.group = source->opened.st_gid;

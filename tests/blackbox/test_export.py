@@ -70,6 +70,24 @@ def test_a_private_checkpoints_copy_is_private(model, out):
         assert (out / "b").stat().st_mode & 0o777 == mode & ~current_umask()
 
 
+def test_a_groups_checkpoint_is_not_opened_to_another_group(model, out, as_root):
+    os.chown(model, 1234, 1234)
+    model.chmod(0o640)
+    output("export", model, "f32/b", out / "b", umask=0o022)
+    assert ((out / "b").stat().st_gid, (out / "b").stat().st_mode & 0o777) == (1234, 0o640)
+
+
+def test_a_private_recipe_does_not_decide_who_reads(model, tmp_path, as_root):
+    os.chown(model, 1234, 1234)
+    model.chmod(0o640)
+    recipe = tmp_path / "recipe.json"
+    recipe.write_text('{"version": 1, "files": {"x": [{"tensor": "b"}]}}')
+    recipe.chmod(0o600)
+    with mounted(model, "allow_other", f"recipe={recipe}") as mount:
+        status = (mount / "recipes/x").stat()
+        assert (status.st_uid, status.st_gid, status.st_mode & 0o777) == (1234, 1234, 0o440)
+
+
 def current_umask():
     mask = os.umask(0)
     os.umask(mask)

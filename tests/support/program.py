@@ -18,9 +18,9 @@ def run(*args, **options):
     return subprocess.run([BINARY, *map(str, args)], capture_output=True, timeout=TIMEOUT_S, **options)
 
 
-def output(*args):
+def output(*args, **options):
     """Standard output of a command that must succeed."""
-    result = run(*args)
+    result = run(*args, **options)
     assert result.returncode == 0, result.stderr.decode()
     return result.stdout
 
