@@ -2,11 +2,13 @@
 #include "fuse/loop.h"
 
 #include <errno.h>
+#include <linux/fuse.h>
 #include <signal.h>
 #include <unistd.h>
 
 #include "base/memory.h"
 #include "base/pool.h"
+#include "fuse/solo.h"
 
 struct server {
     pthread_t thread, main_thread;
@@ -28,8 +30,10 @@ static bool serve_one(struct server *server)
     pthread_setcancelstate(PTHREAD_CANCEL_ENABLE, NULL);
     const int length = fuse_session_receive_buf(server->session, &server->request);
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
-    if (length > 0)
+    if (length > 0) {
+        solo_note((pid_t)((const struct fuse_in_header *)server->request.mem)->pid);
         fuse_session_process_buf(server->session, &server->request);
+    }
     return length > 0 || length == -EINTR;
 }
 
@@ -37,7 +41,7 @@ static void *serve(void *context)
 {
     struct server *server = context;
     while (serve_one(server))
-        continue;
+        solo_wait(fuse_session_fd(server->session));
     pthread_kill(server->main_thread, SIGHUP);
     return NULL;
 }
@@ -51,6 +55,7 @@ bool serve_requests(struct fuse_session *session, size_t threads, void (*on_read
     servers[0].session = session;
     bool ok = (serve_one(&servers[0]) && !fuse_session_exited(session)) ||
               fail(err, ERR_IO, "the kernel and libfuse did not agree on a FUSE session");
+    solo_start(threads);
     size_t started = 0;
     for (; ok && started < threads; started += ok) {
         servers[started].session = session;

@@ -7,5 +7,6 @@ program_sources += files(
   'readers.c',
   'reading.c',
   'session.c',
+  'solo.c',
   'xattr.c',
 )
