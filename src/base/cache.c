@@ -5,6 +5,9 @@
 #include <sys/queue.h>
 #include <xxhash.h>
 
+/* By then, computing parts of a tile has cost about as much as the whole would. */
+enum { MISSES_IN_DEMAND = 4 };
+
 struct tile {
     struct tile_key key;
     size_t size, users;
@@ -149,7 +152,10 @@ void cache_release_spent(const uint8_t *bytes)
 bool cache_in_demand(const struct tile_key *key)
 {
     pthread_mutex_lock(&cache.lock);
-    const bool in_demand = find(key) || memmem(cache.missed, sizeof cache.missed, key, sizeof *key);
+    size_t misses = 0;
+    for (size_t i = 0; i < COUNT_OF(cache.missed); i++)
+        misses += memcmp(&cache.missed[i], key, sizeof *key) == 0;
+    const bool in_demand = misses >= MISSES_IN_DEMAND || find(key);
     if (!in_demand)
         cache.missed[cache.misses++ % COUNT_OF(cache.missed)] = *key;
     pthread_mutex_unlock(&cache.lock);

@@ -27,7 +27,8 @@ void cache_release(const uint8_t *bytes);
 /* Releases a tile that is unlikely to be wanted again, so that it is the first to make room. */
 void cache_release_spent(const uint8_t *bytes);
 
-/* True if the tile is there, or was lately asked about: then it is worth filling for a small part of it. */
+/* True if the tile is there, or has lately been asked about often: then it is worth filling for a small part
+ * of it. */
 bool cache_in_demand(const struct tile_key *key);
 
 /* Fills the tile unless it is there or being filled. */

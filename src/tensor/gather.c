@@ -245,6 +245,11 @@ bool gather(const struct arrangement *arrangement, enum dtype dtype, uint64_t fi
             if (first % step == 0 && count >= step)
                 break;
         }
+        /* Each glance at a transposed tensor spans other pages; this keeps them all mapped, as a tile does.
+         */
+        if (axis == rank - 1 && densest_axis(arrangement->axes, rank) != axis)
+            tensor_peek(g.base, offset - index * arrangement->axes[axis].stride,
+                        span_of(&arrangement->axes[axis], 1));
         struct axis box[MAX_RANK];
         memcpy(box, arrangement->axes + axis, (rank - axis) * sizeof *box);
         box[0].length = min_u64(box[0].length - index, count / step);

@@ -30,7 +30,7 @@ static bool fill_tile(const struct tile_request *request, uint8_t *out, struct e
            tensor_check(tensor, err);
 }
 
-/* A glance at one place computes what it needs. Readers in order, and a second glance, fill the tile. */
+/* A glance at one place computes what it needs. Readers in order, and repeated glances, fill the tile. */
 static bool read_in_tile(const struct tensor *tensor, enum dtype dtype, uint64_t first, size_t count,
                          uint8_t *out, struct error *err)
 {
