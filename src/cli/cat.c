@@ -24,7 +24,7 @@ static bool print_files(const struct tree *tree, const char *const *paths, size_
           (int)MAX_READ_BYTES); /* if it is a pipe, this saves most of the wake-ups */
     for (size_t i = 0; i < count; i++)
         if (!find_file(tree, paths[i], &node, err) ||
-            !copy_file(node.file, STDOUT_FILENO, "standard output", &(struct progress){0}, err))
+            !copy_file(node.file, AHEAD_ALWAYS, STDOUT_FILENO, "standard output", &(struct progress){0}, err))
             return false;
     return true;
 }

@@ -3,8 +3,6 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "views/stream.h"
-
 static bool write_all(int fd, struct iovec *vectors, size_t count)
 {
     while (count) {
@@ -22,12 +20,12 @@ static bool write_all(int fd, struct iovec *vectors, size_t count)
 
 atomic_int copy_interruption;
 
-bool copy_file(struct file file, int fd, const char *destination, struct progress *progress,
+bool copy_file(struct file file, enum ahead ahead, int fd, const char *destination, struct progress *progress,
                struct error *err)
 {
     uint8_t *buffer = malloc(min_u64(file.size, MAX_READ_BYTES) + 1);
     struct stream stream = stream_of(file);
-    stream.always_ahead = true;
+    stream.ahead = ahead;
     bool ok = buffer || fail_memory(err);
     for (uint64_t offset = 0; ok && offset < file.size; offset += MAX_READ_BYTES) {
         struct pieces pieces;

@@ -117,8 +117,10 @@ static bool export_file(void *context, size_t index, struct error *err)
     if (fd < 0)
         return fail_errno(err, "%s", path);
     set_permissions(job, fd);
+    const bool cores_to_spare = job->total_bytes / pool_threads() < node.file.size;
+    const enum ahead ahead = cores_to_spare ? AHEAD_ALWAYS : AHEAD_IF_COSTLY;
     bool ok = (reserve(fd, node.file.size) || fail_errno(err, "%s", path)) &&
-              copy_file(node.file, fd, path, &job->progress, err);
+              copy_file(node.file, ahead, fd, path, &job->progress, err);
     const bool closed = close(fd) == 0;
     ok = ok && ((closed && publish(temporary, path, job->force)) || fail_errno(err, "%s", path));
     if (!ok)

@@ -3,16 +3,18 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 #include <xxhash.h>
 
 #include "base/bytes.h"
 
 enum {
-    /* The kernel reads 128 KiB ahead, so a larger request through the page cache is the reader's own size. */
-    LARGE_CACHED_BYTES = 256 * KIB,
+    /* A larger request through the page cache is the reader's own size. The kernel starts a file with this
+     * much only for a mapping, or for a read of more than 32 KiB. */
+    KERNEL_AHEAD_BYTES = 128 * KIB,
     /* Below this, a round trip per read costs more than the page cache's extra copy. */
-    SMALL_DIRECT_BYTES = 64 * KIB,
+    SMALL_DIRECT_BYTES = 32 * KIB + 1,
     /* A large reader makes some small requests too: a header, or the end of an unaligned read. */
     SMALL_RUN = 8,
     /* As in a shell loop of cat. A program such as python, whose runs read in different ways, rarely gets
@@ -24,7 +26,7 @@ enum {
 static struct process {
     struct reader reader;
     unsigned small_run;
-    bool large, has_opened_twice, counted;
+    bool large, maps, has_opened_twice, counted;
 } processes[256];
 
 static struct program {
@@ -34,28 +36,42 @@ static struct program {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
-static uint64_t program_of(pid_t pid)
+/* A request names a thread, and a server opens its files on any of many. */
+static pid_t process_of(pid_t thread, uint64_t *program)
 {
-    char path[32], name[16];
-    snprintf(path, sizeof path, "/proc/%d/comm", pid);
+    char path[32], status[256] = {0};
+    snprintf(path, sizeof path, "/proc/%d/status", thread);
     const int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return 0;
-    const ssize_t length = read(fd, name, sizeof name);
-    close(fd);
-    return XXH3_64bits(name, length < 0 ? 0 : length);
+    const bool known = fd >= 0 && read(fd, status, sizeof status - 1) > 0;
+    if (fd >= 0)
+        close(fd);
+    const char *group = known ? strstr(status, "\nTgid:") : NULL;
+    *program = XXH3_64bits(status, strcspn(status, "\n"));
+    return group ? (pid_t)strtol(group + strlen("\nTgid:"), NULL, 10) : thread;
+}
+
+/* These size their reads by st_blksize. */
+static bool is_known_large(uint64_t hash)
+{
+    static const char *const names[] = {"Name:\tcat", "Name:\tcp"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (hash == XXH3_64bits(names[i], strlen(names[i])))
+            return true;
+    return false;
 }
 
 static struct program *program_slot(uint64_t hash)
 {
     struct program *program = &programs[hash % COUNT_OF(programs)];
     if (program->hash != hash)
-        *program = (struct program){.hash = hash};
+        *program = (struct program){hash, is_known_large(hash) ? LARGE_PROCESSES_IN_A_ROW : 0};
     return program;
 }
 
-bool reader_opens(pid_t pid, struct reader *out)
+bool reader_opens(pid_t thread, struct reader *out)
 {
+    uint64_t program;
+    const pid_t pid = process_of(thread, &program);
     pthread_mutex_lock(&lock);
     struct process *process = &processes[(size_t)pid % COUNT_OF(processes)];
     if (process->reader.pid == pid) {
@@ -64,7 +80,6 @@ bool reader_opens(pid_t pid, struct reader *out)
             process->counted && program_slot(process->reader.program)->large_processes;
         process->counted = false;
     } else {
-        const uint64_t program = program_of(pid);
         *process = (struct process){
             {pid, program}, .large = program_slot(program)->large_processes >= LARGE_PROCESSES_IN_A_ROW};
     }
@@ -74,21 +89,42 @@ bool reader_opens(pid_t pid, struct reader *out)
     return large;
 }
 
-void reader_requested(const struct reader *reader, size_t size, bool direct)
+static void note_large(struct process *process)
+{
+    process->large = true;
+    process->small_run = 0;
+    /* A process that opens many files earns direct I/O by itself, and says nothing of its program. */
+    if (!process->has_opened_twice && !process->counted) {
+        process->counted = true;
+        program_slot(process->reader.program)->large_processes++;
+    }
+}
+
+static void note_small(struct process *process)
+{
+    process->large = false;
+    program_slot(process->reader.program)->large_processes = 0;
+}
+
+static void note(struct process *process, uint64_t offset, size_t size, enum route route)
+{
+    if (route == BY_MAPPING) {
+        process->maps = true;
+        note_small(process);
+    } else if (route == BY_DIRECT_IO ? size >= SMALL_DIRECT_BYTES : size > KERNEL_AHEAD_BYTES) {
+        note_large(process);
+    } else if (route == BY_DIRECT_IO && ++process->small_run == SMALL_RUN) {
+        note_small(process);
+    } else if (route == BY_PAGE_CACHE && offset == 0 && size == KERNEL_AHEAD_BYTES && !process->maps) {
+        note_large(process);
+    }
+}
+
+void reader_requested(const struct reader *reader, uint64_t offset, size_t size, enum route route)
 {
     pthread_mutex_lock(&lock);
     struct process *process = &processes[(size_t)reader->pid % COUNT_OF(processes)];
-    if (process->reader.pid == reader->pid && size >= (direct ? SMALL_DIRECT_BYTES : LARGE_CACHED_BYTES)) {
-        process->large = true;
-        process->small_run = 0;
-        /* A process that opens many files earns direct I/O by itself, and says nothing of its program. */
-        if (!process->has_opened_twice && !process->counted) {
-            process->counted = true;
-            program_slot(reader->program)->large_processes++;
-        }
-    } else if (process->reader.pid == reader->pid && direct && ++process->small_run == SMALL_RUN) {
-        process->large = false;
-        program_slot(reader->program)->large_processes = 0;
-    }
+    if (process->reader.pid == reader->pid)
+        note(process, offset, size, route);
     pthread_mutex_unlock(&lock);
 }

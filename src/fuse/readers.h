@@ -6,12 +6,14 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+enum route { BY_PAGE_CACHE, BY_DIRECT_IO, BY_MAPPING };
+
 struct reader {
     pid_t pid;
     uint64_t program;
 };
 
 /* Identifies the process that opens a file, and says whether it reads in large pieces. */
-bool reader_opens(pid_t pid, struct reader *out);
+bool reader_opens(pid_t thread, struct reader *out);
 
-void reader_requested(const struct reader *reader, size_t size, bool direct);
+void reader_requested(const struct reader *reader, uint64_t offset, size_t size, enum route route);

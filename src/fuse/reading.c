@@ -25,7 +25,7 @@ struct read {
     STAILQ_ENTRY(read) in_waiting;
 };
 
-enum { MIN_TURNS = 4, MAX_TURNS = 16 };
+enum { MIN_TURNS = 4, MAX_TURNS = 16, SMALL_FILE_BYTES = 64 * KIB };
 
 static struct {
     pthread_mutex_t lock;
@@ -35,6 +35,7 @@ static struct {
     uint8_t *memory;
     STAILQ_HEAD(, read) waiting;
     LIST_HEAD(, handle) open;
+    atomic_uintptr_t latest; /* the handle of the latest read */
 } reading = {.lock = PTHREAD_MUTEX_INITIALIZER, .waiting = STAILQ_HEAD_INITIALIZER(reading.waiting)};
 
 size_t reading_start(size_t threads, struct error *err)
@@ -62,11 +63,13 @@ void reading_stop(void)
     free(reading.memory);
 }
 
-/* What is costly to compute is worth keeping, and for a small file the mode makes no difference to a first
- * read. */
-static bool wants_direct(const struct filesystem *fs, const struct file *file, bool large_reader)
+/* What is costly to compute is worth keeping, and a small file takes one request either way. */
+static bool wants_direct(const struct filesystem *fs, struct handle *handle, pid_t pid)
 {
-    return fs->cache == CACHE_NEVER || (fs->cache == CACHE_AUTO && large_reader && !file->costly);
+    const struct file *file = &handle->stream.file;
+    if (fs->cache == CACHE_AUTO)
+        return !file->costly && file->size > SMALL_FILE_BYTES && reader_opens(pid, &handle->reader);
+    return fs->cache == CACHE_NEVER;
 }
 
 void on_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
@@ -80,10 +83,8 @@ void on_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
         fuse_reply_err(request, ENOMEM);
         return;
     }
-    handle->stream = stream_of(node.file);
-    handle->direct =
-        wants_direct(fs, &node.file, reader_opens(fuse_req_ctx(request)->pid, &handle->reader)) &&
-        fs->can_map_direct;
+    *handle = (struct handle){.stream = stream_of(node.file)};
+    handle->direct = fs->can_map_direct && wants_direct(fs, handle, fuse_req_ctx(request)->pid);
     pthread_mutex_lock(&reading.lock);
     LIST_INSERT_HEAD(&reading.open, handle, in_open);
     pthread_mutex_unlock(&reading.lock);
@@ -152,7 +153,14 @@ void on_read(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset, struc
 {
     (void)id;
     const struct read read = {request, handle_of(info), offset, .size = min_u64(size, MAX_READ_BYTES)};
-    reader_requested(&read.handle->reader, size, read.handle->direct);
+    /* Only a direct read has an owner; on a direct handle, any other is for a mapping. */
+    const enum route route = !read.handle->direct ? BY_PAGE_CACHE
+                             : info->lock_owner   ? BY_DIRECT_IO
+                                                  : BY_MAPPING;
+    if (read.handle->reader.pid)
+        reader_requested(&read.handle->reader, offset, size, route);
+    const bool alone = atomic_exchange(&reading.latest, (uintptr_t)read.handle) == (uintptr_t)read.handle;
+    read.handle->stream.ahead = alone && route == BY_DIRECT_IO ? AHEAD_IF_IN_ORDER : AHEAD_IF_COSTLY;
     uint8_t *buffer = take_turn(&read);
     if (!buffer)
         return;

@@ -92,8 +92,7 @@ const struct tensor *tensor_strided(struct arena *arena, const struct tensor *ba
     strided->offset = offset;
     memcpy(strided->strides, strides, strides_size);
     strided->tensor.tile_elems = contiguous ? 0 : gather_tile_elems(&arrangement, dtype);
-    strided->tensor.costly =
-        base->costly || (!contiguous && arrangement.axes[arrangement.rank - 1].stride > 1);
+    strided->tensor.costly = base->costly;
     return &strided->tensor;
 }
 

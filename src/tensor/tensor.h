@@ -41,7 +41,7 @@ struct tensor {
     uint32_t tile_elems;
     uint8_t rank;
     uint8_t dtype;
-    /* Slower to compute than to copy, so worth computing ahead and keeping in the page cache. */
+    /* Far slower to compute than to copy, so worth computing ahead and keeping in the page cache. */
     bool costly;
     /* Cheap to read only in order, as a deflated stream is. */
     bool sequential;

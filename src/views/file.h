@@ -10,7 +10,7 @@ struct file {
     /* With `read` and `dtype`, this identifies the bytes. It lives as long as the checkpoint. */
     const void *subject;
     enum dtype dtype;
-    /* Slower to compute than to copy, so worth computing ahead and keeping in the page cache. */
+    /* Far slower to compute than to copy, so worth computing ahead and keeping in the page cache. */
     bool costly;
     const char *name; /* of the tensor, for messages */
 };

@@ -9,10 +9,13 @@
 #define MIN_RUN_BYTES (32 * KIB)
 #define MAX_AHEAD_BYTES (CACHE_BYTES / 2)
 
+/* One chunk of a cheap file takes no longer than waking a worker does. */
+enum { CHEAP_CHUNKS_PER_JOB = 8 };
+
 struct chunk_job {
     struct job job;
     struct file file;
-    uint64_t index;
+    uint64_t first, end;
 };
 
 struct stream stream_of(struct file file)
@@ -35,22 +38,28 @@ static struct tile_request chunk_request(const struct file *file, uint64_t index
 
 static void run_chunk_job(struct job *job)
 {
-    const struct chunk_job *chunk = (const struct chunk_job *)job;
-    const struct tile_request request = chunk_request(&chunk->file, chunk->index);
-    cache_prefill(&request);
+    const struct chunk_job *chunks = (const struct chunk_job *)job;
+    for (uint64_t index = chunks->first; index < chunks->end; index++) {
+        const struct tile_request request = chunk_request(&chunks->file, index);
+        cache_prefill(&request);
+    }
     free(job);
 }
 
-static bool offer_chunk(const struct file *file, uint64_t index)
+static bool offer_next_chunks(struct stream *stream)
 {
-    struct chunk_job *chunk = malloc(sizeof *chunk);
-    if (!chunk)
+    const uint64_t end = min_u64(stream->end_chunk + (stream->file.costly ? 1 : CHEAP_CHUNKS_PER_JOB),
+                                 div_up(stream->file.size, CHUNK_BYTES));
+    struct chunk_job *chunks = malloc(sizeof *chunks);
+    if (!chunks)
         return false;
-    *chunk = (struct chunk_job){{.run = run_chunk_job}, *file, index};
-    if (pool_offer(&chunk->job))
-        return true;
-    free(chunk);
-    return false;
+    *chunks = (struct chunk_job){{.run = run_chunk_job}, stream->file, stream->end_chunk, end};
+    if (!pool_offer(&chunks->job)) {
+        free(chunks);
+        return false;
+    }
+    stream->end_chunk = end;
+    return true;
 }
 
 static void follow_reader(struct stream *stream, uint64_t start, uint64_t end)
@@ -63,16 +72,18 @@ static void follow_reader(struct stream *stream, uint64_t start, uint64_t end)
     const bool earned =
         stream->run_end - stream->run_start >= MIN_RUN_BYTES || (start == 0 && end >= MAX_READ_BYTES);
     stream->run_end = max_u64(stream->run_end, end);
-    if (!stream->always_ahead && !(earned && stream->file.costly))
+    if (stream->ahead != AHEAD_ALWAYS &&
+        !(earned && (stream->file.costly || stream->ahead == AHEAD_IF_IN_ORDER)))
         return;
 
     const uint64_t next_chunk = div_up(stream->run_end, CHUNK_BYTES);
     if (stream->end_chunk < next_chunk)
         stream->first_chunk = stream->end_chunk = next_chunk;
-    const uint64_t ahead = min_u64(end - start + 2 * pool_threads() * CHUNK_BYTES, MAX_AHEAD_BYTES);
+    const size_t chunks = 2 * (stream->file.costly ? pool_threads() : CHEAP_CHUNKS_PER_JOB);
+    const uint64_t ahead = min_u64(end - start + chunks * CHUNK_BYTES, MAX_AHEAD_BYTES);
     while (stream->end_chunk * CHUNK_BYTES < min_u64(stream->run_end + ahead, stream->file.size) &&
-           offer_chunk(&stream->file, stream->end_chunk))
-        stream->end_chunk++;
+           offer_next_chunks(stream))
+        continue;
 }
 
 /* A chunk that fails may do so outside the range, which is then computed on its own. */

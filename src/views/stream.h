@@ -9,12 +9,15 @@
 #define MAX_READ_BYTES MIB
 #define CHUNK_BYTES (256 * KIB)
 
+/* A file that is cheap to compute gains from work ahead only while cores would otherwise be idle. */
+enum ahead { AHEAD_IF_COSTLY, AHEAD_IF_IN_ORDER, AHEAD_ALWAYS };
+
 struct stream {
     struct file file;
     pthread_mutex_t lock;
     uint64_t run_start, run_end;     /* the bytes that were last read in order */
     uint64_t first_chunk, end_chunk; /* the chunks that were given to the workers for that run */
-    bool always_ahead;               /* for a reader that is known to want the whole file */
+    _Atomic enum ahead ahead;
 };
 
 /* A read's bytes, some in the caller's buffer and some in the cache. */

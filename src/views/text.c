@@ -86,6 +86,7 @@ bool open_text(const struct view *view, const struct entry *entry, struct file *
 {
     const struct tensor *tensor = entry->tensor;
     const enum dtype dtype = printed_dtype(tensor->dtype);
-    *out = (struct file){tensor->elems * cell_width(dtype), read_text, tensor, dtype, true, entry->name};
+    *out = (struct file){
+        tensor->elems * cell_width(dtype), read_text, tensor, dtype, tensor->costly, entry->name};
     return require_convertible(tensor, view->dtype, err);
 }

@@ -131,6 +131,21 @@ def test_auto_gives_large_readers_direct_io_and_takes_it_back(model):
         ]
 
 
+@pytest.mark.direct_io
+def test_auto_gives_cat_direct_io_from_its_first_file(model):
+    with mounted(model) as mount:
+        subprocess.run(["cat", mount / "f32/w"], stdout=subprocess.DEVNULL, check=True)
+        assert not is_cached(mount / "f32/w")
+
+
+def test_auto_leaves_a_reader_that_maps_on_the_page_cache(model):
+    with mounted(model) as mount:
+        for view in ("f64", "f16", "bf16"):
+            np.memmap(mount / view / "w").max()
+        (mount / "f32/w").read_bytes()
+        assert is_cached(mount / "f32/w")
+
+
 def test_the_tree_has_exact_sizes_and_attributes(model):
     with mounted(model) as mount:
         assert {"index.json", "index.txt", "metadata.json", "tensors", "f32", "f16", "bf16", "f64"} <= set(
