@@ -24,9 +24,10 @@ from support.program import BINARY, mounted, simd_levels
 COLUMNS = ["Work", *READERS, "ckptfs cat", "export", "Script"]
 REAL_MODEL = "google-bert/bert-base-uncased"
 # Long runs are steady, so only short ones are repeated.
-MAX_ROUNDS, ENOUGH_SECONDS = 3, 0.6
-# np.savetxt would take minutes on the others.
-TEXT_INPUTS = ("tiny", "medium")
+MAX_ROUNDS, ENOUGH_SECONDS = 3, 1.0
+# np.savetxt would take minutes on the larger inputs.
+ONLY_VIEWS = {"tiny": set(SCRIPTS), "medium": {"text"}}
+BOUND_BY_ARITHMETIC = ("f32", "f16", "packed/q8_0", "packed/q4_k", "transposed/f32", "stats", "images")
 
 
 @dataclass
@@ -109,19 +110,20 @@ def run(bench: Bench) -> None:
     if not bench.quick:
         inputs["BERT"] = Path(hf_hub_download(REAL_MODEL, "model.safetensors"))
 
-    for simd in [level for level in simd_levels() if level != "portable"] or ["portable"]:
-        for size, checkpoint in inputs.items():
-            for view in SCRIPTS:
-                if size in TEXT_INPUTS if view == "text" else size != "medium":
-                    print_row(bench, f"{simd}, {size}, {view}", Job(checkpoint, load_safetensors, view, simd))
-        for size in ("tiny", "huge"):
-            for name, (save, load) in FORMATS.items():
-                checkpoint = bench.scratch / name
-                save({key: tensor.half() for key, tensor in made[size].items()}, checkpoint)
-                for state in ("warm", "cold"):
-                    job = Job(checkpoint, load, "f32", simd, state == "cold")
-                    print_row(bench, f"{simd}, {size}, {name}, {state}", job)
-        for view in ("tensors", "packed/q4_k", "transposed/f32", "stats"):
-            print_row(
-                bench, f"{simd}, huge, {view}, cold", Job(inputs["huge"], load_safetensors, view, simd, True)
-            )
+    *lesser, best = simd_levels()
+    for size, checkpoint in inputs.items():
+        for view in SCRIPTS:
+            if view in ONLY_VIEWS.get(size, SCRIPTS.keys() - {"text"}):
+                print_row(bench, f"{size}, {view}", Job(checkpoint, load_safetensors, view, best))
+    for simd in lesser[1:]:
+        for view in BOUND_BY_ARITHMETIC:
+            print_row(bench, f"huge, {view}, at {simd}", Job(inputs["huge"], load_safetensors, view, simd))
+    for view in ("tensors", "packed/q4_k", "transposed/f32", "stats"):
+        print_row(bench, f"huge, {view}, cold", Job(inputs["huge"], load_safetensors, view, best, True))
+    for size, states in {"tiny": ["cold"], "huge": ["warm", "cold"]}.items():
+        for name, (save, load) in FORMATS.items():
+            checkpoint = bench.scratch / name
+            save({key: tensor.half() for key, tensor in made[size].items()}, checkpoint)
+            for state in states:
+                job = Job(checkpoint, load, "f32", best, state == "cold")
+                print_row(bench, f"{size}, f32 of {name}, {state}", job)

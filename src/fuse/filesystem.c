@@ -12,7 +12,7 @@
 
 static const double FOREVER_SECONDS = 1e9;
 
-enum { DOT_ENTRIES = 2, SECTOR_BYTES = 512 };
+enum { DOT_ENTRIES = 2, SECTOR_BYTES = 512, MAX_EAGER_TENSORS = 8192 };
 
 static bool is_later(struct timespec a, struct timespec b)
 {
@@ -98,6 +98,10 @@ static void on_init(void *userdata, struct fuse_conn_info *connection)
     /* Splicing is slower than a plain reply, and attributes never change under the page cache. */
     connection->want &= ~(FUSE_CAP_SPLICE_READ | FUSE_CAP_AUTO_INVAL_DATA);
     connection->max_write = MAX_READ_BYTES; /* which also bounds reads */
+    /* Attributes with every listing save a lookup for each file that is opened. With more tensors, a mere
+     * find would fill the kernel with millions of inodes. */
+    if (fs->tree->checkpoint->catalog.entries.count <= MAX_EAGER_TENSORS)
+        connection->want &= ~FUSE_CAP_READDIRPLUS_AUTO;
     fs->can_map_direct = allow_direct_mmap(connection);
 }
 

@@ -70,7 +70,7 @@ static void follow_reader(struct stream *stream, uint64_t start, uint64_t end)
         stream->first_chunk = stream->end_chunk = 0;
     }
     const bool earned =
-        stream->run_end - stream->run_start >= MIN_RUN_BYTES || (start == 0 && end >= MAX_READ_BYTES);
+        stream->run_end - stream->run_start >= MIN_RUN_BYTES || (start == 0 && end > MAX_READ_BYTES / 2);
     stream->run_end = max_u64(stream->run_end, end);
     if (stream->ahead != AHEAD_ALWAYS &&
         !(earned && (stream->file.costly || stream->ahead == AHEAD_IF_IN_ORDER)))

@@ -141,7 +141,7 @@ def test_auto_gives_cat_direct_io_from_its_first_file(model):
 def test_auto_leaves_a_reader_that_maps_on_the_page_cache(model):
     with mounted(model) as mount:
         for view in ("f64", "f16", "bf16"):
-            np.memmap(mount / view / "w").max()
+            np.memmap(mount / view / "w", mode="r").max()
         (mount / "f32/w").read_bytes()
         assert is_cached(mount / "f32/w")
 
