@@ -20,63 +20,74 @@ struct grid grid_of(const struct tensor *tensor, size_t max_side)
     return (struct grid){reduce(best, max_side), reduce(elems / best, max_side)};
 }
 
-struct canvas {
-    const struct grid *grid;
-    extreme *cells;
+/* The rows of cells that one part of a sweep reaches. */
+struct band {
+    uint32_t first, count;
+    extreme cells[];
 };
-
-/* Values are `size` bytes apart, and their first 32 bits are the last in memory. */
-static uint32_t most_extreme(const uint8_t *values, size_t count, size_t size)
-{
-    uint32_t most = 0;
-    for (size_t i = 1; i <= count; i++) {
-        const uint32_t bits = get_u32(values + i * size - sizeof bits), rotated = bits << 1 | bits >> 31;
-        most = rotated > most ? rotated : most;
-    }
-    return most;
-}
-
-static void raise_cell(extreme *cell, uint32_t value)
-{
-    uint32_t seen = atomic_load_explicit(cell, memory_order_relaxed);
-    while (value > seen && !atomic_compare_exchange_weak(cell, &seen, value))
-        continue;
-}
 
 static void paint_stage(const void *context, const struct stage *stage, void *result)
 {
-    (void)result;
-    const struct canvas *canvas = context;
-    const struct reduction rows = canvas->grid->rows, columns = canvas->grid->columns;
+    const struct grid *grid = context;
+    const struct reduction rows = grid->rows, columns = grid->columns;
+    struct band *band = result;
     struct stage_buffer buffer;
     const enum dtype measured = measured_dtype(stage->dtype);
     const uint8_t *values = stage_values(stage, measured, &buffer);
-    const size_t size = dtypes[measured].block_bytes;
-    for (size_t done = 0; done < stage->count;) {
-        const uint64_t row = (stage->first + done) / columns.elems,
-                       column = (stage->first + done) % columns.elems;
-        const size_t row_end = min_u64(stage->count, done + columns.elems - column);
-        extreme *cell =
-            canvas->cells + row / rows.elems_per_cell * columns.cells + column / columns.elems_per_cell;
-        for (uint64_t run = columns.elems_per_cell - column % columns.elems_per_cell; done < row_end;
-             done += run, run = columns.elems_per_cell) {
-            run = min_u64(run, row_end - done);
-            raise_cell(cell++, most_extreme(values + done * size, run, size));
-        }
+    uint64_t row = stage->first / columns.elems, column = stage->first % columns.elems;
+    for (size_t done = 0, count; done < stage->count; done += count, row++, column = 0) {
+        const size_t row_start = row / rows.elems_per_cell * columns.cells;
+        if (!band->count)
+            band->first = row_start;
+        band->count = row_start + columns.cells - band->first;
+        count = min_u64(stage->count - done, columns.elems - column);
+        measures_of(measured)->raise_cells(band->cells + (row_start - band->first) +
+                                               column / columns.elems_per_cell,
+                                           values + done * dtypes[measured].block_bytes, count,
+                                           column % columns.elems_per_cell, columns.elems_per_cell);
     }
+}
+
+struct canvas {
+    extreme *cells;
+    size_t painted;
+};
+
+/* Bands come in order, so only the row in which the last one ended has anything to keep. */
+static void merge_band(void *total, const void *result)
+{
+    struct canvas *canvas = total;
+    const struct band *band = result;
+    extreme *cells = canvas->cells + band->first;
+    const size_t shared = canvas->painted - band->first;
+    for (size_t i = 0; i < shared; i++)
+        cells[i] = max_u64(cells[i], band->cells[i]);
+    memcpy(cells + shared, band->cells + shared, (band->count - shared) * sizeof *cells);
+    canvas->painted = band->first + band->count;
 }
 
 extreme *find_extremes(const struct tensor *tensor, const struct grid *grid, struct error *err)
 {
-    const struct canvas canvas = {grid,
-                                  allocate(grid->rows.cells * grid->columns.cells, sizeof(extreme), err)};
-    if (canvas.cells && sweep_run(&(struct sweep){{tensor}, paint_stage, .context = &canvas}, NULL, err))
+    const struct reduction rows = grid->rows, columns = grid->columns;
+    const size_t band_rows = min_u64(rows.cells, 1 + div_up(PART_ELEMS, rows.elems_per_cell * columns.elems));
+    const struct sweep sweep = {{tensor},
+                                paint_stage,
+                                merge_band,
+                                sizeof(struct band) + band_rows * columns.cells * sizeof(extreme),
+                                .context = grid};
+    struct canvas canvas = {.cells = allocate(rows.cells * columns.cells, sizeof(extreme), err)};
+    if (canvas.cells && sweep_run(&sweep, &canvas, err))
         return canvas.cells;
-    free((void *)canvas.cells);
+    free(canvas.cells);
     return NULL;
 }
 
-double extreme_value(const struct tensor *tensor, uint32_t cell)
+extreme infinite_cell(const struct tensor *tensor)
+{
+    return measured_dtype(tensor->dtype) == DT_F32 ? 0xFF000000 : 0xFFE00000;
+}
+
+double extreme_value(const struct tensor *tensor, extreme cell)
 {
     const uint32_t bits = cell >> 1 | cell << 31;
     return measured_dtype(tensor->dtype) == DT_F32 ? get_f32(&bits)

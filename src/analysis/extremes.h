@@ -1,8 +1,7 @@
 /* A tensor as a small matrix, in which each cell keeps the most extreme of the elements that it covers. */
 #pragma once
 
-#include <stdatomic.h>
-
+#include "convert/measures.h"
 #include "tensor/tensor.h"
 
 /* One axis of the matrix. */
@@ -19,11 +18,10 @@ struct grid {
  * cell. */
 struct grid grid_of(const struct tensor *tensor, size_t max_side);
 
-/* A float's first 32 bits with the sign moved last. As integers these order by magnitude, then Inf, then NaN.
- */
-typedef _Atomic uint32_t extreme;
-
 /* The cells row by row, for free(). Not for a complex tensor. */
 extreme *find_extremes(const struct tensor *tensor, const struct grid *grid, struct error *err);
 
-double extreme_value(const struct tensor *tensor, uint32_t cell);
+double extreme_value(const struct tensor *tensor, extreme cell);
+
+/* The cell that holds Inf. Those below it are finite. */
+extreme infinite_cell(const struct tensor *tensor);

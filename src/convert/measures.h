@@ -33,6 +33,10 @@ struct distance {
     double largest, error_squares, a_squares;
 };
 
+/* A float's first 32 bits with the sign moved last. As integers these order by magnitude, then Inf, then NaN.
+ */
+typedef uint32_t extreme;
+
 /* For values of one type, and counts below 2^31. */
 struct measures {
     struct census (*census)(const uint8_t *values, size_t count);
@@ -42,4 +46,6 @@ struct measures {
     /* Adds each finite value to the last bin whose lower edge it reaches. Edges ascend. */
     void (*histogram)(const uint8_t *values, size_t count, const double *edges, uint64_t *bins);
     struct distance (*distance)(const uint8_t *a, const uint8_t *b, size_t count, struct tolerance tolerance);
+    /* Raises cells[(skip + i) / run] to value i where that is more extreme. `skip` is below `run`. */
+    void (*raise_cells)(extreme *cells, const uint8_t *values, size_t count, size_t skip, size_t run);
 };

@@ -76,10 +76,10 @@ static bool choose_scale(const struct tensor *tensor, const extreme *cells, size
     uint32_t *buckets = allocate(BUCKETS, sizeof *buckets, err);
     if (!buckets)
         return false;
+    const extreme least = 2, finite_span = infinite_cell(tensor) - least;
     size_t counted = 0;
     for (size_t i = 0; i < count; i++) {
-        const double value = extreme_value(tensor, cells[i]);
-        const bool counts = isfinite(value) && value != 0;
+        const bool counts = cells[i] - least < finite_span;
         buckets[cells[i] >> BUCKET_SHIFT] += counts;
         counted += counts;
     }
@@ -102,13 +102,56 @@ static uint8_t pixel_of(double value, double scale)
     return 2 * shade + (value < 0);
 }
 
-static void paint_cells(struct picture *picture, const struct tensor *tensor, const struct layout *layout,
-                        const extreme *cells, double scale)
+/* pixel_of() as a table. A step is a range of cells whose pixel depends only on the sign. */
+struct shading {
+    struct step {
+        extreme last;
+        uint8_t pixels[2];
+    } steps[NAN_PIXEL + 1];
+    uint8_t first_step[BUCKETS];
+    extreme last_ordinary; /* the cells past it are outliers, Inf or NaN */
+};
+
+/* The pixel of a negative cell never falls as the cell grows, so bisection finds where a step ends. */
+static void fill_shading(struct shading *shading, const struct tensor *tensor, double scale)
 {
+    for (uint64_t index = 0, first = 0; first <= UINT32_MAX; index++) {
+        const uint8_t negative = pixel_of(extreme_value(tensor, first + 1), scale);
+        uint64_t last = first + 1;
+        for (uint64_t jump = 1U << 31; jump > 1; jump /= 2)
+            if (last + jump <= UINT32_MAX && pixel_of(extreme_value(tensor, last + jump), scale) == negative)
+                last += jump;
+        shading->steps[index] =
+            (struct step){last, {pixel_of(extreme_value(tensor, first), scale), negative}};
+        const size_t bucket = div_up(first, 1 << BUCKET_SHIFT);
+        memset(shading->first_step + bucket, (int)index, (last >> BUCKET_SHIFT) + 1 - bucket);
+        if (negative < OUTLIER_PIXEL)
+            shading->last_ordinary = last;
+        first = last + 1;
+    }
+}
+
+static uint8_t look_up_pixel(const struct shading *shading, extreme cell)
+{
+    size_t index = shading->first_step[cell >> BUCKET_SHIFT];
+    /* A bucket often holds the end of one step, which would be a hard branch to predict, but seldom two. */
+    index += cell > shading->steps[index].last;
+    while (cell > shading->steps[index].last)
+        index++;
+    return shading->steps[index].pixels[cell & 1];
+}
+
+static void paint_cells(struct picture *picture, const struct layout *layout, const extreme *cells,
+                        const struct shading *shading)
+{
+    const size_t columns = layout->grid.columns.cells;
     uint8_t *out = picture->pixels;
     for (size_t row = 0; row < layout->grid.rows.cells; row++) {
-        for (size_t column = 0; column < layout->grid.columns.cells; column++, out += layout->zoom_x)
-            memset(out, pixel_of(extreme_value(tensor, *cells++), scale), layout->zoom_x);
+        for (size_t column = 0; column < columns; column++)
+            out[column] = look_up_pixel(shading, *cells++);
+        for (size_t column = columns; layout->zoom_x > 1 && column-- > 0;)
+            memset(out + column * layout->zoom_x, out[column], layout->zoom_x);
+        out += picture->width;
         for (size_t copy = 1; copy < layout->zoom_y; copy++)
             out = mempcpy(out, out - picture->width, picture->width);
     }
@@ -139,14 +182,14 @@ static void draw_ring(struct picture *picture, const uint8_t *middle)
 
 /* Rings the cells of each kind that is rare, and the largest outlier even among many. */
 static void draw_rings(struct picture *picture, const struct layout *layout, const extreme *cells,
-                       size_t count)
+                       size_t count, extreme last_ordinary)
 {
     enum { KINDS = NAN_PIXEL + 1 - OUTLIER_PIXEL };
     size_t found[KINDS][MAX_RINGS] = {0}, counts[KINDS] = {0}, largest = count;
     for (size_t cell = 0; cell < count; cell++) {
-        const uint8_t pixel = *middle_of(picture, layout, cell);
-        if (pixel < OUTLIER_PIXEL)
+        if (cells[cell] <= last_ordinary)
             continue;
+        const uint8_t pixel = *middle_of(picture, layout, cell);
         found[pixel - OUTLIER_PIXEL][counts[pixel - OUTLIER_PIXEL]++ % MAX_RINGS] = cell;
         if (pixel < INF_PIXEL && (largest == count || cells[cell] > cells[largest]))
             largest = cell;
@@ -171,14 +214,16 @@ static bool write_image(const struct tensor *tensor, uint8_t *out, size_t size, 
     const bool ok = cells && choose_scale(tensor, cells, count, &scale, err);
     if (ok) {
         fill_palette(picture.palette);
-        paint_cells(&picture, tensor, &layout, cells, scale);
+        struct shading shading;
+        fill_shading(&shading, tensor, scale);
+        paint_cells(&picture, &layout, cells, &shading);
         if (min_u64(layout.zoom_x, layout.zoom_y) < RING_INSIDE)
-            draw_rings(&picture, &layout, cells, count);
+            draw_rings(&picture, &layout, cells, count, shading.last_ordinary);
         snprintf(picture.comment, sizeof picture.comment, "full colour at %.3g; %zu x %zu elements a cell",
                  scale, grid->rows.elems_per_cell, grid->columns.elems_per_cell);
         png_write(&picture, out);
     }
-    free((void *)cells);
+    free(cells);
     free(picture.pixels);
     return ok;
 }

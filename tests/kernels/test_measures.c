@@ -155,6 +155,30 @@ TEST(distance_is_the_same_at_every_level)
     }
 }
 
+TEST(cells_keep_their_most_extreme_value)
+{
+    static const double planted[] = {0, -0.0, -3e38, INFINITY, -INFINITY, NAN};
+    uint64_t seed = 5;
+    for (int round = 0; round < ROUNDS; round++) {
+        struct sample sample;
+        draw(&sample, round, planted, round % (COUNT_OF(planted) + 1), &seed);
+        const size_t run = round % 3 ? 1 + next_random(&seed) % 70 : 1, skip = next_random(&seed) % run;
+        extreme before[MAX_COUNT + 1], want[MAX_COUNT + 1], got[MAX_COUNT + 1];
+        for (size_t i = 0; i < COUNT_OF(before); i++)
+            want[i] = before[i] = i % 5 ? 0 : next_random(&seed);
+        for (size_t i = 0; i < sample.count; i++) {
+            const uint32_t bits =
+                sample.wide ? get_u64(&sample.values[i]) >> 32 : get_u32(&(float){(float)sample.values[i]});
+            want[(skip + i) / run] = max_u64(want[(skip + i) / run], bits << 1 | bits >> 31);
+        }
+        FOR_EACH_LEVEL (level) {
+            measures_for(&sample)->raise_cells(memcpy(got, before, sizeof got), sample.bytes + 1,
+                                               sample.count, skip, run);
+            assert_memory_equal(got, want, sizeof want);
+        }
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -162,6 +186,7 @@ int main(void)
         cmocka_unit_test(deviations_are_the_same_at_every_level),
         cmocka_unit_test(histogram_is_exact_at_the_edges),
         cmocka_unit_test(distance_is_the_same_at_every_level),
+        cmocka_unit_test(cells_keep_their_most_extreme_value),
     };
     print_levels();
     return cmocka_run_group_tests(tests, NULL, NULL);

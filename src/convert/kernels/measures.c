@@ -1,4 +1,4 @@
-/* Counts, sums and histograms of f32 and f64 values. measures.h says what each gives. */
+/* Counts, sums, histograms and extremes of f32 and f64 values. measures.h says what each gives. */
 #include <math.h>
 
 #include "convert/simd/simd.h"
@@ -274,22 +274,67 @@ static void histogram_f64(const uint8_t *values, size_t count, const double *edg
     histogram_one_by_one(values, count, edges, bins, sizeof(double));
 }
 
-#define DEFINE_SUMS(type, size)                                                                    \
-    static struct deviations deviations_##type(const uint8_t *values, size_t count, double center, \
-                                               double scale)                                       \
-    {                                                                                              \
-        return deviations(values, count, center, scale, size);                                     \
-    }                                                                                              \
-    static struct distance distance_##type(const uint8_t *a, const uint8_t *b, size_t count,       \
-                                           struct tolerance tolerance)                             \
-    {                                                                                              \
-        return distance(a, b, count, tolerance, size);                                             \
+INLINE extreme extreme_at(const uint8_t *values, size_t index, size_t size)
+{
+    const uint32_t bits = get_u32(values + (index + 1) * size - sizeof bits);
+    return bits << 1 | bits >> 31;
+}
+
+INLINE vu32 raise_lanes(vu32 most, const uint8_t *values, size_t index, size_t size)
+{
+    vu32 next = (vu32)load_i32(values + index * size);
+    next = next << 1 | next >> 31;
+    for (size_t lane = 0; size == sizeof(double) && lane < LANES; lane++)
+        next[lane] = extreme_at(values, index + lane, size);
+    return (vu32)select_i32((vi32)(next > most), (vi32)next, (vi32)most);
+}
+
+INLINE void raise_cells(extreme *cells, const uint8_t *values, size_t count, size_t skip, size_t run,
+                        size_t size)
+{
+    size_t i = 0;
+    for (; run == 1 && i + LANES <= count; i += LANES, cells += LANES)
+        store_f32(cells, (vf32)raise_lanes((vu32)load_i32(cells), values, i, size));
+    for (size_t left = run - skip; i < count; left = run, cells++) {
+        const size_t end = min_u64(i + left, count);
+        extreme most = *cells;
+        if (i + LANES <= end) {
+            vu32 lanes = raise_lanes((vu32){0}, values, end - LANES, size);
+            for (; i + LANES < end; i += LANES)
+                lanes = raise_lanes(lanes, values, i, size);
+            for (size_t lane = 0; lane < LANES; lane++)
+                most = lanes[lane] > most ? lanes[lane] : most;
+            i = end;
+        }
+        for (; i < end; i++)
+            most = max_u64(most, extreme_at(values, i, size));
+        *cells = most;
     }
-DEFINE_SUMS(f32, sizeof(float))
-DEFINE_SUMS(f64, sizeof(double))
+}
+
+#define DEFINE_FOR_SIZE(type, size)                                                                  \
+    static struct deviations deviations_##type(const uint8_t *values, size_t count, double center,   \
+                                               double scale)                                         \
+    {                                                                                                \
+        return deviations(values, count, center, scale, size);                                       \
+    }                                                                                                \
+    static struct distance distance_##type(const uint8_t *a, const uint8_t *b, size_t count,         \
+                                           struct tolerance tolerance)                               \
+    {                                                                                                \
+        return distance(a, b, count, tolerance, size);                                               \
+    }                                                                                                \
+    static void raise_cells_##type(extreme *cells, const uint8_t *values, size_t count, size_t skip, \
+                                   size_t run)                                                       \
+    {                                                                                                \
+        raise_cells(cells, values, count, skip, run, size);                                          \
+    }
+DEFINE_FOR_SIZE(f32, sizeof(float))
+DEFINE_FOR_SIZE(f64, sizeof(double))
 
 KERNEL_FAMILY(measures)
 {
-    k->measure_f32 = (struct measures){census_f32, deviations_f32, histogram_f32, distance_f32};
-    k->measure_f64 = (struct measures){census_f64, deviations_f64, histogram_f64, distance_f64};
+    k->measure_f32 =
+        (struct measures){census_f32, deviations_f32, histogram_f32, distance_f32, raise_cells_f32};
+    k->measure_f64 =
+        (struct measures){census_f64, deviations_f64, histogram_f64, distance_f64, raise_cells_f64};
 }
