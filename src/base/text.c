@@ -1,5 +1,6 @@
 #include "base/text.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -77,6 +78,25 @@ size_t stem_length(const char *name)
 {
     const char *dot = strrchr(name, '.');
     return dot && dot > name ? (size_t)(dot - name) : strlen(name);
+}
+
+bool suits_file_name(int32_t character)
+{
+    return !is_control(character) && (character >= 0x80 || !strchr("/\\:*?\"<>|", character));
+}
+
+struct shard_mark find_shard_mark(const char *name)
+{
+    static const char digits[] = "0123456789";
+    struct shard_mark mark = {0};
+    for (const char *dash = name; (dash = strchr(dash, '-')); dash++) {
+        const size_t width = strspn(dash + 1, digits);
+        const char *of = dash + 1 + width;
+        if (width && strncasecmp(of, "-of-", 4) == 0 && strspn(of + 4, digits))
+            mark =
+                (struct shard_mark){dash, of + 4 + strspn(of + 4, digits), width, strtoull(of + 4, NULL, 10)};
+    }
+    return mark;
 }
 
 void name_list_add(struct name_list *list, const char *name, size_t length)

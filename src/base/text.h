@@ -25,6 +25,18 @@ bool ends_with_any_case(const char *text, const char *suffix);
 /* The length of a file's name without its last extension. */
 size_t stem_length(const char *name);
 
+/* Whether a file's name may hold the character, on Linux and Windows alike. */
+bool suits_file_name(int32_t character);
+
+/* The last "-00001-of-00004" in a file's name. Without one, all is zero. */
+struct shard_mark {
+    const char *start, *end;
+    size_t width; /* of the first number */
+    uint64_t count;
+};
+
+struct shard_mark find_shard_mark(const char *name);
+
 /* A short list for a message: "a, b, c and 7 more". Start from {0}. */
 struct name_list {
     char text[600];

@@ -3,6 +3,7 @@
 #include "base/cache.h"
 #include "base/json.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "checkpoint/fuse_layers.h"
 #include "checkpoint/key.h"
 #include "checkpoint/load.h"
@@ -69,9 +70,7 @@ static bool open_side_file(const void *context, const char *name, struct source 
 static bool is_lone_shard(const struct checkpoint *checkpoint, const struct component *component)
 {
     const struct source *file = component->file;
-    const char *of =
-        file && strcmp(file->path, checkpoint->path) == 0 ? strcasestr(file->name, "-of-") : NULL;
-    return of && strtoul(of + strlen("-of-"), NULL, 10) > 1;
+    return file && strcmp(file->path, checkpoint->path) == 0 && find_shard_mark(file->name).count > 1;
 }
 
 static bool decode_weights(struct checkpoint *checkpoint, struct error *err)

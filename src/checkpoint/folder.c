@@ -84,18 +84,12 @@ static unsigned demerit_of(const struct candidate *file, const char *variant)
 
 static bool split_family(struct arena *arena, struct candidate *file, struct error *err)
 {
-    static const char digits[] = "0123456789";
-    file->family = file->name;
-    for (const char *dash = file->name; (dash = strchr(dash, '-')); dash++) {
-        const char *of = dash + 1 + strspn(dash + 1, digits);
-        if (of > dash + 1 && strncasecmp(of, "-of-", 4) == 0 && strspn(of + 4, digits)) {
-            char *rest;
-            file->shard_count = strtoul(of + 4, &rest, 10);
-            return (file->family =
-                        arena_printf(arena, err, "%.*s%s", (int)(dash - file->name), file->name, rest));
-        }
-    }
-    return true;
+    const struct shard_mark mark = find_shard_mark(file->name);
+    file->shard_count = mark.count;
+    file->family =
+        mark.start ? arena_printf(arena, err, "%.*s%s", (int)(mark.start - file->name), file->name, mark.end)
+                   : file->name;
+    return file->family;
 }
 
 /* A file that cannot be read has no format; if it is then chosen, opening it tells the user why. */

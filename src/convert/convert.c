@@ -11,11 +11,6 @@ bool can_convert(enum dtype to, enum dtype from)
     return to == from || ((from == DT_F32 || kernels.to_f32[from]) && (to == DT_F32 || kernels.from_f32[to]));
 }
 
-size_t convert_unit(enum dtype to, enum dtype from)
-{
-    return max_u64(dtypes[to].block_elems, dtypes[from].block_elems);
-}
-
 static bool from_f32(enum dtype to, uint8_t *dst, const uint8_t *src, size_t elems)
 {
     if (to != DT_F32)

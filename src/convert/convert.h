@@ -7,8 +7,5 @@
 
 bool can_convert(enum dtype to, enum dtype from);
 
-/* The fewest elements that are whole blocks of both. */
-size_t convert_unit(enum dtype to, enum dtype from);
-
 /* `elems` is a multiple of the block of `to`. False when one of its blocks cannot hold the values. */
 bool convert(enum dtype to, uint8_t *dst, enum dtype from, const uint8_t *src, size_t elems);

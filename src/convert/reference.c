@@ -42,7 +42,7 @@ uint16_t f32_to_f16(float value)
     return sign;
 }
 
-uint16_t f32_to_bf16(float value)
+static uint16_t f32_to_bf16(float value)
 {
     const uint32_t bits = get_u32(&value);
     return isnan(value) ? bits >> 16 | 0x40 : shift_to_nearest_even(bits, 16);

@@ -6,6 +6,5 @@
 
 float f16_to_f32(uint16_t bits);
 uint16_t f32_to_f16(float value);
-uint16_t f32_to_bf16(float value);
 
 void fill_reference(struct kernels *k);

@@ -19,7 +19,7 @@ static size_t clean(const struct entry *entry, char *path)
         const int32_t character = next_character(&name, end);
         if (character == '/')
             *out++ = '.';
-        else if (is_control(character) || (character < 0x80 && strchr("\\:*?\"<>|", character)))
+        else if (!suits_file_name(character))
             *out++ = '_';
         else
             out = mempcpy(out, start, name - start);

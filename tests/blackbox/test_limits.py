@@ -1,11 +1,10 @@
 """Up to a limit a checkpoint opens; past it the refusal is clear, within 1 GiB of memory and 10 s of CPU."""
 
 import os
-import resource
 
 import numpy as np
 from support.checkpoints import safetensors_bytes, save_shards, save_sparse
-from support.limits import capped_refusal, own_memory, sanitized
+from support.limits import capped_refusal, own_memory, sanitized, usual_open_files
 from support.program import index_of, mounted, output
 
 MAX_TENSORS = 1 << 20
@@ -56,11 +55,8 @@ def test_json_that_is_small_as_text_and_huge_as_a_tree(tmp_path, monkeypatch):
 
 
 def test_4096_shards_with_1024_descriptors(tmp_path):
-    def usual_limit():
-        resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024))
-
     save_shards(tmp_path, [{f"w{i}": np.int32([i])} for i in range(4096)])
-    with mounted(tmp_path, preexec_fn=usual_limit) as mount:
+    with mounted(tmp_path, preexec_fn=usual_open_files) as mount:
         assert (
             b"".join((mount / f"tensors/w{i}").read_bytes() for i in range(4096))
             == np.arange(4096, dtype=np.int32).tobytes()

@@ -2,14 +2,13 @@
 
 import json
 import os
-import resource
 import struct
 
 import numpy as np
 import pytest
 from support.checkpoints import normal
 from support.expected import assert_mount_matches
-from support.limits import capped_refusal
+from support.limits import capped_refusal, usual_open_files
 from support.numpy_arrays import describe_numpy, random_array
 from support.onnx_writer import external, field, model_bytes, tensor, typed_layouts, varint
 from support.program import FIXTURES, index_of, mounted, output, refusal, refusals_when_cut, run
@@ -125,14 +124,11 @@ def test_subgraphs_nest_up_to_the_limit(saved):
 
 
 def test_external_data_in_more_files_than_descriptors(saved):
-    def usual_limit():
-        resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024))
-
     path = saved(*(external(str(number), [1], location=str(number)) for number in range(3000)))
     values = normal(3000)
     for number, value in enumerate(values):
         (path.parent / str(number)).write_bytes(value.tobytes())
-    result = run("cat", path, *(f"f32/{number}" for number in range(3000)), preexec_fn=usual_limit)
+    result = run("cat", path, *(f"f32/{number}" for number in range(3000)), preexec_fn=usual_open_files)
     assert (result.stderr, result.stdout) == (b"", values.tobytes())
 
 

@@ -1,6 +1,7 @@
 """check and diff on two steps of a real training run, and on a quantised copy of it."""
 
 import gguf
+import llama_cpp
 import numpy as np
 import pytest
 import torch
@@ -78,8 +79,5 @@ def test_diff_against_narrowed_and_quantised_copies(training):
         blocks = gguf.quantize(values, kind)
         writer.add_tensor(name, blocks, raw_dtype=kind)
         decoded[name] = np.asarray(gguf.dequantize(blocks, kind))
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    llama_cpp.finish(writer)
     assert_ranked_as_numpy_does(report(1, "diff", folder / "step-20", folder / "q4.gguf"), weights, decoded)

@@ -24,6 +24,11 @@ def capped_refusal(*args):
     return message
 
 
+def usual_open_files():
+    """For preexec_fn."""
+    resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024))
+
+
 def own_memory(pid, *fields):
     """Bytes of a process's anonymous memory and page tables, or of the given fields of its status."""
     status = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())

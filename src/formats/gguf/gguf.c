@@ -2,13 +2,13 @@
 
 #include <limits.h>
 
+#include "base/text.h"
 #include "formats/gguf/ollama.h"
 #include "formats/gguf/tensors.h"
 
 #define PART_COUNT_KEY "split.count"
 #define PART_INDEX_KEY "split.no"
 #define TENSOR_COUNT_KEY "split.tensors.count"
-#define DIGITS "0123456789"
 
 /* A file's place in its model. One that is not split is part 0 of 1. */
 struct split {
@@ -55,32 +55,21 @@ static bool find_parts(struct parts *parts, struct sources *sources, struct sour
     return ok || fail_in(parts->known, named, err);
 }
 
-/* The last NNNNN of "-NNNNN-of-" in a name, or NULL. */
-static const char *find_part_number(const char *name)
-{
-    const char *number = NULL;
-    for (const char *dash = name; (dash = strchr(dash, '-')); dash++) {
-        const size_t width = strspn(dash + 1, DIGITS);
-        if (width && strncasecmp(dash + 1 + width, "-of-", 4) == 0)
-            number = dash + 1;
-    }
-    return number;
-}
-
 static struct source *open_part(const struct parts *parts, uint64_t index, struct error *err)
 {
     if (index == parts->split.index)
         return parts->known;
-    const char *name = parts->known->name, *number = find_part_number(name);
-    if (!number) {
+    const char *name = parts->known->name;
+    const struct shard_mark mark = find_shard_mark(name);
+    if (!mark.start) {
         set_error(err, ERR_USAGE, "it is one of %zu parts, which must be named like NAME-00001-of-%05zu.gguf",
                   parts->split.count, parts->split.count);
         return NULL;
     }
-    const size_t width = strspn(number, DIGITS);
+    const char *number = mark.start + 1;
     char sibling[PATH_MAX];
-    snprintf(sibling, sizeof sibling, "%.*s%0*zu%s", (int)(number - name), name, (int)width, index + 1,
-             number + width);
+    snprintf(sibling, sizeof sibling, "%.*s%0*zu%s", (int)(number - name), name, (int)mark.width, index + 1,
+             number + mark.width);
     struct source *part = sources_open_beside(parts->sources, parts->known, sibling, err);
     if (!part && err->kind == ERR_IO)
         prefix_error(err, "part %zu of %zu is missing; finish the download", index + 1, parts->split.count);

@@ -147,10 +147,9 @@ static bool open_data(void *layout, struct file *out, struct error *err)
 static bool require_file_name(const char *name, struct error *err)
 {
     const size_t length = strlen(name);
-    bool valid =
-        length && !strchr(". ", name[0]) && !strchr(". ", name[length - 1]) && !strpbrk(name, "/\\:*?\"<>|");
+    bool valid = length && !strchr(". ", name[0]) && !strchr(". ", name[length - 1]);
     for (const char *at = name; valid && *at;)
-        valid = !is_control(next_character(&at, name + length));
+        valid = suits_file_name(next_character(&at, name + length));
     return (valid && length <= MAX_FILE_NAME_BYTES) ||
            fail(err, ERR_USAGE,
                 "a file's name has 1 to %d bytes, no dot or space at either end, and none of / \\ : * ? \" < "
