@@ -15,6 +15,8 @@ enum {
     KERNEL_AHEAD_BYTES = 128 * KIB,
     /* Below this, a round trip per read costs more than the page cache's extra copy. */
     SMALL_DIRECT_BYTES = 32 * KIB + 1,
+    /* Few programs take this much in small pieces, and in the page cache it would push out its own source. */
+    HUGE_FILE_BYTES = GIB,
     /* A large reader makes some small requests too: a header, or the end of an unaligned read. */
     SMALL_RUN = 8,
     /* As in a shell loop of cat. A program such as python, whose runs read in different ways, rarely gets
@@ -33,6 +35,10 @@ static struct program {
     uint64_t hash;
     unsigned large_processes;
 } programs[64];
+
+/* Then no more is guessed from a file's size: each mapping of a direct handle drops the file's cached pages.
+ */
+static bool direct_was_wrong;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -68,7 +74,7 @@ static struct program *program_slot(uint64_t hash)
     return program;
 }
 
-bool reader_opens(pid_t thread, struct reader *out)
+bool reader_opens(pid_t thread, uint64_t file_bytes, struct reader *out)
 {
     uint64_t program;
     const pid_t pid = process_of(thread, &program);
@@ -84,7 +90,7 @@ bool reader_opens(pid_t thread, struct reader *out)
             {pid, program}, .large = program_slot(program)->large_processes >= LARGE_PROCESSES_IN_A_ROW};
     }
     *out = process->reader;
-    const bool large = process->large;
+    const bool large = process->large || (file_bytes >= HUGE_FILE_BYTES && !direct_was_wrong);
     pthread_mutex_unlock(&lock);
     return large;
 }
@@ -103,6 +109,7 @@ static void note_large(struct process *process)
 static void note_small(struct process *process)
 {
     process->large = false;
+    direct_was_wrong = true;
     program_slot(process->reader.program)->large_processes = 0;
 }
 

@@ -14,6 +14,6 @@ struct reader {
 };
 
 /* Identifies the process that opens a file, and says whether it reads in large pieces. */
-bool reader_opens(pid_t thread, struct reader *out);
+bool reader_opens(pid_t thread, uint64_t file_bytes, struct reader *out);
 
 void reader_requested(const struct reader *reader, uint64_t offset, size_t size, enum route route);

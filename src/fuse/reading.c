@@ -68,7 +68,8 @@ static bool wants_direct(const struct filesystem *fs, struct handle *handle, pid
 {
     const struct file *file = &handle->stream.file;
     if (fs->cache == CACHE_AUTO)
-        return !file->costly && file->size > SMALL_FILE_BYTES && reader_opens(pid, &handle->reader);
+        return !file->costly && file->size > SMALL_FILE_BYTES &&
+               reader_opens(pid, file->size, &handle->reader);
     return fs->cache == CACHE_NEVER;
 }
 

@@ -138,6 +138,17 @@ def test_auto_gives_cat_direct_io_from_its_first_file(model):
         assert not is_cached(mount / "f32/w")
 
 
+@pytest.mark.direct_io
+def test_auto_keeps_a_huge_file_out_of_the_page_cache_until_it_is_read_in_small_pieces(tmp_path):
+    def read_start(path):
+        with path.open("rb", buffering=0) as file:
+            assert all(file.read(4096) == bytes(4096) for _ in range(10))
+        return is_cached(path)
+
+    with mounted(save_sparse(tmp_path / "huge", {"w": (1 << 28,)})) as mount:
+        assert [read_start(mount / "f32/w"), read_start(mount / "f32/w")] == [False, True]
+
+
 def test_auto_leaves_a_reader_that_maps_on_the_page_cache(model):
     with mounted(model) as mount:
         for view in ("f64", "f16", "bf16"):

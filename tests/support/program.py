@@ -62,7 +62,7 @@ def wait_until(condition, what):
     deadline = time.monotonic() + TIMEOUT_S
     while not condition():
         assert time.monotonic() < deadline, f"timed out waiting for {what}"
-        time.sleep(0.002)
+        time.sleep(0.0002)
 
 
 class Mount:
