@@ -10,8 +10,8 @@
 enum {
     /* Requests in a row from one thread of one program. */
     SOLO_RUN = 4,
-    /* About what sleeping and being woken would cost. */
-    WATCH_NS = 60 * 1000,
+    /* Enough for a reader to wake, get a megabyte of fresh memory and ask again. */
+    WATCH_NS = 150 * 1000,
     /* After this long without a new request, the soloist is idle or held up, and the others return. */
     STALL_NS = 4 * 1000 * 1000,
     NS_PER_SECOND = 1000 * 1000 * 1000,

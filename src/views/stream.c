@@ -1,5 +1,7 @@
 #include "views/stream.h"
 
+#include <sched.h>
+
 #include "base/cache.h"
 #include "base/pool.h"
 
@@ -42,6 +44,7 @@ static void run_chunk_job(struct job *job)
     for (uint64_t index = chunks->first; index < chunks->end; index++) {
         const struct tile_request request = chunk_request(&chunks->file, index);
         cache_prefill(&request);
+        sched_yield(); /* a reader that was woken on this core has the more urgent work */
     }
     free(job);
 }
