@@ -13,7 +13,7 @@ from harness import MIB, THREADS, Bench, Side, reading, repeated, timed
 from kernel_module import converter
 from support.checkpoints import normal, save_safetensors
 
-WIDTH = 4096
+WIDTH, FUSED_LAYERS = 4096, 8
 AS_FAST = 0.95  # equal, within the noise between two mounts
 # Rows to encode, which take libggml a second or so at most; the targets through the mount and in the kernel.
 CASES: dict[str, tuple[int, float | None, float]] = {
@@ -74,8 +74,11 @@ def run(bench: Bench) -> None:
         compare_mount(bench, name, weights[: bench.scaled(rows)], target)
     for name, (_, _, kernel_target) in CASES.items():
         compare_kernel(bench, name, weights[: MIB // 4 // WIDTH], kernel_target)
-    parts = np.split(weights.astype(np.float16), [len(weights) // 2, len(weights) * 3 // 4])
-    names = ("q_proj.weight", "k_proj.weight", "v_proj.weight")
-    path = save_safetensors(bench.scratch / "model.safetensors", dict(zip(names, parts, strict=True)))
+    tensors = {
+        f"{number}.{name}_proj.weight": part
+        for number, layer in enumerate(np.split(weights.astype(np.float16), FUSED_LAYERS))
+        for name, part in zip("qkv", np.split(layer, [len(layer) // 2, len(layer) * 3 // 4]), strict=True)
+    }
+    path = save_safetensors(bench.scratch / "model.safetensors", tensors)
     for view in ("f32", "packed/q8_0", "packed/q4_k"):
         compare_fused(bench, path, view, weights.size)

@@ -6,7 +6,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from harness import MIB, Bench
+from harness import MIB, Bench, read_files
 from support.checkpoints import save_sparse
 from support.limits import own_memory
 from support.program import mounted
@@ -44,12 +44,10 @@ def memory_after_find(model: Path) -> int:
 
 
 def peak_while_reading(model: Path, folder: str) -> int:
-    peak, buffer = 0, bytearray(MIB)
+    peak = 0
     with mounted(model) as mount:
         for path in (mount / folder).iterdir():
-            with path.open("rb", buffering=0) as file:
-                while file.readinto(buffer):
-                    pass
+            read_files([path])
             peak = max(peak, own_memory(mount.process.pid))
     return peak
 
