@@ -13,6 +13,7 @@ struct tile {
     size_t size, users;
     enum { FILLING, READY, FAILED } state;
     bool spent;
+    void *allocation;
     LIST_ENTRY(tile) in_bucket;
     TAILQ_ENTRY(tile) in_idle;
     _Alignas(64) uint8_t bytes[];
@@ -46,7 +47,7 @@ static struct tile *find(const struct tile_key *key)
 static void destroy(struct tile *tile)
 {
     cache.bytes -= sizeof *tile + tile->size;
-    free(tile);
+    free(tile->allocation);
 }
 
 static struct tile *evict_first(void)
@@ -62,14 +63,20 @@ static struct tile *make_room(size_t size)
 {
     const size_t bytes = sizeof(struct tile) + size;
     while (!TAILQ_EMPTY(&cache.idle) &&
-           (TAILQ_FIRST(&cache.idle)->spent || cache.bytes + bytes > CACHE_BYTES)) {
+           ((TAILQ_FIRST(&cache.idle)->spent && TAILQ_FIRST(&cache.idle)->size == size) ||
+            cache.bytes + bytes > CACHE_BYTES)) {
         struct tile *victim = evict_first();
         if (victim->size == size && cache.bytes <= CACHE_BYTES)
             return victim;
         destroy(victim);
     }
-    struct tile *tile = aligned_alloc(_Alignof(struct tile), round_up(bytes, _Alignof(struct tile)));
-    cache.bytes += tile ? bytes : 0;
+    /* aligned_alloc cannot reuse a freed block of the same size, and so would grow the heap without bound. */
+    uint8_t *allocation = malloc(bytes + _Alignof(struct tile));
+    if (!allocation)
+        return NULL;
+    struct tile *tile = (struct tile *)(allocation + -(uintptr_t)allocation % _Alignof(struct tile));
+    tile->allocation = allocation;
+    cache.bytes += bytes;
     return tile;
 }
 
@@ -94,7 +101,8 @@ static struct tile *fill_new(const struct tile_request *request, struct error *e
         (void)fail_memory(err);
         return NULL;
     }
-    *tile = (struct tile){request->key, request->size, .users = 1, .state = FILLING};
+    *tile = (struct tile){request->key, request->size, .users = 1, .state = FILLING,
+                          .allocation = tile->allocation};
     LIST_INSERT_HEAD(bucket_of(&tile->key), tile, in_bucket);
     pthread_mutex_unlock(&cache.lock);
     const bool ok = request->fill(request, tile->bytes, err);

@@ -82,7 +82,8 @@ bool mount_and_serve(const struct tree *tree, const char *mount_point, const str
     struct readiness readiness = {tree->checkpoint, -1};
     if (!resolve_mount_point(mount_point, tree->checkpoint->folder, path, err) || !require_fuse_device(err))
         return false;
-    malloc_trim(0); /* parsing the headers took several times what is kept */
+    malloc_trim(0);          /* parsing the headers took several times what is kept */
+    mallopt(M_ARENA_MAX, 1); /* else each thread's heap keeps the room of the tiles that it once held */
     if (!options->foreground && !daemon_fork(&readiness.fd, err))
         return false;
     hold_stop_signals();

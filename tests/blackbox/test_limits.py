@@ -1,6 +1,7 @@
 """Up to a limit a checkpoint opens; past it the refusal is clear, within 1 GiB of memory and 10 s of CPU."""
 
 import os
+import subprocess
 
 import numpy as np
 from support.checkpoints import safetensors_bytes, save_shards, save_sparse
@@ -89,3 +90,9 @@ def test_memory_does_not_grow_with_what_is_read(tmp_path):
         for offset in range(0, 64 << 30, 64 << 20):
             assert os.pread(file.fileno(), 8, offset) == bytes(8)
         assert sanitized() or own_memory(mount.process.pid, "VmPTE") < 1 << 20
+
+
+def test_tiles_of_several_sizes_do_not_fragment_the_heap(tmp_path):
+    with mounted(save_sparse(tmp_path / "m", {f"w{i}": (4096, 11008) for i in range(24)})) as mount:
+        subprocess.run(["cat", *(mount / "transposed/bf16").iterdir()], stdout=subprocess.DEVNULL, check=True)
+        assert sanitized() or own_memory(mount.process.pid) < 64 << 20
