@@ -76,8 +76,8 @@ def test_many_readers_get_the_right_bytes(model_and_files, options):
 
 
 def test_listings_answer_while_every_worker_encodes(tmp_path):
-    """The readers have days of work, so a listing that waited for them would never return."""
-    model = save_sparse(tmp_path / "huge", {f"w{i}": (1 << 22, 4096) for i in range(32)})
+    """The readers have minutes of work, so a listing that waited for them would end after they do."""
+    model = save_sparse(tmp_path / "huge", {f"w{i}": (1 << 20, 4096) for i in range(32)})
     with mounted(model) as mount:
         readers = [
             subprocess.Popen(["cat", path], stdout=subprocess.DEVNULL)

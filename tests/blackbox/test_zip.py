@@ -242,16 +242,19 @@ def read_in_order(path, length):
         return b"".join(iter(lambda: file.read(length), b""))
 
 
-@pytest.mark.parametrize("cache", ["always", "never"])
+@pytest.mark.parametrize(
+    ("options", "passes"), [("cache=never,threads=1", 1.05), ("cache=never", 3), ("cache=always", 3)]
+)
 @pytest.mark.parametrize("length", [64 * KIB, MIB])
-def test_a_pass_in_order_inflates_once(large, cache, length):
-    with inflating_at_most(1.05 * LARGE, large, f"cache={cache}") as mount:
+def test_a_pass_in_order_inflates_once(large, options, passes, length):
+    """A worker that a busy machine holds up repeats what has left the cache. Starting over would take 100."""
+    with inflating_at_most(passes * LARGE, large, options) as mount:
         assert read_in_order(mount / "f32/w", length) == counting_up(LARGE // 4).tobytes()
 
 
 def test_a_random_read_restarts_nearby(large):
     offsets = random.Random(0).sample(range(LARGE), 40)
-    with inflating_at_most(LARGE + len(offsets) * 768 * KIB, large, "cache=never") as mount:
+    with inflating_at_most(LARGE + len(offsets) * 768 * KIB, large, "cache=never,threads=1") as mount:
         whole = read_in_order(mount / "f32/w", MIB)
         with (mount / "f32/w").open("rb") as file:
             assert all(os.pread(file.fileno(), 99, at) == whole[at : at + 99] for at in offsets)
@@ -272,7 +275,7 @@ def test_another_order_takes_a_pass_for_each_tile(saved, shape):
 def test_the_transpose_of_a_fortran_array_inflates_once(saved, dtype):
     rows = counting_up(LARGE // 4).reshape(-1, 1024)
     path = saved(archive_bytes(zipfile.ZIP_DEFLATED, array=rows.astype(dtype).T))
-    with inflating_at_most(1.05 * LARGE, path, "cache=never") as mount:
+    with inflating_at_most(1.05 * LARGE, path, "cache=never,threads=1") as mount:
         assert read_in_order(mount / "transposed/f32/w", MIB) == rows.tobytes()
 
 
