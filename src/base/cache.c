@@ -47,7 +47,7 @@ static struct tile *find(const struct tile_key *key)
 static void destroy(struct tile *tile)
 {
     cache.bytes -= sizeof *tile + tile->size;
-    free(tile->allocation);
+    free(tile->allocation); /* NOLINT(clang-analyzer-unix.Malloc): it cannot follow TAILQ_REMOVE */
 }
 
 static struct tile *evict_first(void)

@@ -56,7 +56,7 @@ void kernels_fill(struct kernels *out, enum simd_level level)
 
 enum simd_level kernels_select(enum simd_level cap)
 {
-    while (!simd_level_runs(cap))
+    while (cap > SIMD_PORTABLE && !simd_level_runs(cap))
         cap--;
     kernels_fill(&kernels, cap);
     return cap;

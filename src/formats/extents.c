@@ -14,8 +14,9 @@ static int compare_extents(const void *a, const void *b)
 bool extents_refuse_overlaps(struct extents *extents, struct error *err)
 {
     struct extent *items = extents->list.items;
-    if (items)
-        qsort(items, extents->list.count, sizeof *items, compare_extents);
+    if (!items)
+        return true;
+    qsort(items, extents->list.count, sizeof *items, compare_extents);
     for (size_t i = 1; i < extents->list.count; i++)
         if (items[i].begin < items[i - 1].end)
             return fail(err, ERR_CORRUPT, "two tensors overlap at data offset %zu; the header is damaged",

@@ -115,15 +115,15 @@ static void note_small(struct process *process)
 
 static void note(struct process *process, uint64_t offset, size_t size, enum route route)
 {
+    const bool starts_large = offset == 0 && size == KERNEL_AHEAD_BYTES && !process->maps;
     if (route == BY_MAPPING) {
         process->maps = true;
         note_small(process);
-    } else if (route == BY_DIRECT_IO ? size >= SMALL_DIRECT_BYTES : size > KERNEL_AHEAD_BYTES) {
+    } else if (route == BY_DIRECT_IO ? size >= SMALL_DIRECT_BYTES
+                                     : size > KERNEL_AHEAD_BYTES || starts_large) {
         note_large(process);
     } else if (route == BY_DIRECT_IO && ++process->small_run == SMALL_RUN) {
         note_small(process);
-    } else if (route == BY_PAGE_CACHE && offset == 0 && size == KERNEL_AHEAD_BYTES && !process->maps) {
-        note_large(process);
     }
 }
 

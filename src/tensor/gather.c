@@ -1,5 +1,7 @@
 #include "tensor/gather.h"
 
+#include <assert.h>
+
 #include "base/cache.h"
 #include "convert/kernels.h"
 
@@ -142,6 +144,7 @@ static bool stage_plane(const struct gathering *g, const struct plane *plane)
     const size_t width =
         min_u64(plane->columns.length, (room / MIN_ROWS - 1) / max_u64(plane->columns.stride, 1) + 1);
     const uint64_t run = (width - 1) * plane->columns.stride + 1;
+    assert(run > 0);
     const bool close = plane->rows.stride <= run + CLOSE_GAP;
     const size_t fitting = room / max_u64(run, close ? plane->rows.stride : 0);
     const size_t height = fitting < MIN_ROWS ? fitting : fitting - fitting % MIN_ROWS;
@@ -250,6 +253,7 @@ bool gather(const struct arrangement *arrangement, enum dtype dtype, uint64_t fi
         if (axis == rank - 1 && densest_axis(arrangement->axes, rank) != axis)
             tensor_peek(g.base, offset - index * arrangement->axes[axis].stride,
                         span_of(&arrangement->axes[axis], 1));
+        assert(axis < rank);
         struct axis box[MAX_RANK];
         memcpy(box, arrangement->axes + axis, (rank - axis) * sizeof *box);
         box[0].length = min_u64(box[0].length - index, count / step);

@@ -150,7 +150,7 @@ const struct tensor *tensor_reverse_axes(struct arena *arena, const struct tenso
 const struct tensor *tensor_slice(struct arena *arena, const struct tensor *base, const uint64_t *starts,
                                   const struct shape *shape, struct error *err)
 {
-    uint64_t offset, strides[MAX_RANK];
+    uint64_t offset, strides[MAX_RANK] = {0};
     const struct tensor *storage = unwrap(base, &offset, strides);
     for (size_t i = 0; i < base->rank; i++)
         offset += starts[i] * strides[i];

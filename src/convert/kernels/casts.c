@@ -137,7 +137,7 @@ ENCODER(encode_bf16, 16)
 {
     const vu32 bits = (vu32)load_i32(src), high = bits >> 16;
     const vu32 nearest_even = (bits + 0x7FFF + (high & 1)) >> 16;
-    const vi32 is_nan = (vf32)bits != (vf32)bits;
+    const vi32 is_nan = (vi32)(bits & 0x7FFFFFFF) > 0x7F800000;
     store_u16(dst, select_i32(is_nan, (vi32)high | 0x40, (vi32)nearest_even));
 }
 

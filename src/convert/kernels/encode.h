@@ -154,6 +154,7 @@ INLINE void put_words(struct field field, const vu32 *words)
     for (size_t at = 0; at < field.size; at += 4) {
         UNROLL
         for (size_t lane = 0; lane < LANES; lane++) {
+            /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): it misreads the lane */
             const uint32_t word = words[at / 4][lane];
             memcpy(field.first + lane * field.pitch + at, &word, min_u64(4, field.size));
         }
