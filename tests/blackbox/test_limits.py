@@ -5,7 +5,7 @@ import subprocess
 
 import numpy as np
 from support.checkpoints import safetensors_bytes, save_shards, save_sparse
-from support.limits import capped_refusal, own_memory, sanitized, usual_open_files
+from support.limits import capped_refusal, instrumented, own_memory, usual_open_files
 from support.program import index_of, mounted, output
 
 MAX_TENSORS = 1 << 20
@@ -89,10 +89,10 @@ def test_memory_does_not_grow_with_what_is_read(tmp_path):
     with mounted(model) as mount, (mount / "f32/w").open("rb") as file:
         for offset in range(0, 64 << 30, 64 << 20):
             assert os.pread(file.fileno(), 8, offset) == bytes(8)
-        assert sanitized() or own_memory(mount.process.pid, "VmPTE") < 1 << 20
+        assert instrumented() or own_memory(mount.process.pid, "VmPTE") < 1 << 20
 
 
 def test_tiles_of_several_sizes_do_not_fragment_the_heap(tmp_path):
     with mounted(save_sparse(tmp_path / "m", {f"w{i}": (4096, 11008) for i in range(24)})) as mount:
         subprocess.run(["cat", *(mount / "transposed/bf16").iterdir()], stdout=subprocess.DEVNULL, check=True)
-        assert sanitized() or own_memory(mount.process.pid) < 64 << 20
+        assert instrumented() or own_memory(mount.process.pid) < 64 << 20

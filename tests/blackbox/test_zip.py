@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.checkpoints import normal
-from support.limits import capped_refusal, own_memory, sanitized
+from support.limits import capped_refusal, instrumented, own_memory
 from support.numpy_arrays import npy_bytes
 from support.program import BINARY, FIXTURES, index_of, mounted, output, refusal, run, serving
 
@@ -137,7 +137,7 @@ def test_the_densest_deflate_is_served_in_fixed_memory(saved):
     assert size > 1000 * len(file.getvalue())
     with mounted(saved(file.getvalue()), "cache=never") as mount, (mount / "tensors/w").open("rb") as view:
         assert os.pread(view.fileno(), 9, size - 4) == bytes(4)
-        assert sanitized() or own_memory(mount.process.pid) < 64 * MIB
+        assert instrumented() or own_memory(mount.process.pid) < 64 * MIB
 
 
 def test_a_member_that_inflates_far_past_its_size_is_refused_at_once(saved):

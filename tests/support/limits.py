@@ -7,9 +7,9 @@ from support.program import BINARY, refusal
 
 
 @functools.cache
-def sanitized():
-    """A sanitizer's shadow memory and slowness make caps on the product meaningless."""
-    return re.search(rb"__[at]san_init", Path(BINARY).read_bytes()) is not None
+def instrumented():
+    """The memory and time that a sanitizer or coverage takes make caps on the product meaningless."""
+    return re.search(rb"__([at]san|gcov)_init", Path(BINARY).read_bytes()) is not None
 
 
 def capped_refusal(*args):
@@ -19,7 +19,7 @@ def capped_refusal(*args):
         resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
         resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
 
-    message = refusal(*args, preexec_fn=None if sanitized() else cap)
+    message = refusal(*args, preexec_fn=None if instrumented() else cap)
     assert "out of memory" not in message
     return message
 

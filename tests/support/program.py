@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import subprocess
 import tempfile
 import time
@@ -32,7 +33,8 @@ def index_of(checkpoint, *args):
 def refusal(*args, **options):
     """The one line of a command that must fail."""
     result = run(*args, **options)
-    message = result.stderr.decode()
+    # A coverage build complains where a test's user or limit keeps it from saving its counts.
+    message = re.sub(r"(?m)^(libgcov )?profiling.*\.gcda:.*\n", "", result.stderr.decode())
     assert result.returncode == 2, (result.returncode, message)
     assert message.startswith("ckptfs: ") and message.count("\n") == 1, message
     return message
