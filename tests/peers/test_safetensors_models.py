@@ -27,16 +27,25 @@ def seeded_inference():
         yield
 
 
+def in_own_memory(model):
+    """The order of torch's sums depends on alignment, which a mapped weight takes from its file."""
+    for weight in model.parameters():
+        weight.data = weight.data.clone()
+    return model
+
+
 def load_whole(folder):
     """In the dtype that the folder's config names."""
     model, report = AutoModelForCausalLM.from_pretrained(folder, output_loading_info=True)
     assert not report["missing_keys"]
     assert not report["mismatched_keys"]
-    return model
+    return in_own_memory(model)
 
 
 def assert_same_logits(folder, original, variant, tokens=TOKENS):
-    expected = AutoModelForCausalLM.from_pretrained(original, dtype=DTYPES.get(variant, "auto"))
+    expected = in_own_memory(
+        AutoModelForCausalLM.from_pretrained(original, dtype=DTYPES.get(variant, "auto"))
+    )
     model = load_whole(folder / MODELS / variant)
     assert model.dtype == expected.dtype
     assert torch.equal(model(tokens).logits, expected(tokens).logits)
