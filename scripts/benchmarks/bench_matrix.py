@@ -24,7 +24,7 @@ from support.program import BINARY, mounted, simd_levels
 COLUMNS = ["Work", *READERS, "ckptfs cat", "export", "Script"]
 REAL_MODEL = "google-bert/bert-base-uncased"
 # Long runs are steady, so only short ones are repeated.
-MAX_ROUNDS, ENOUGH_SECONDS = 3, 1.0
+MAX_ROUNDS, ENOUGH_SECONDS = 3, 2.0
 # np.savetxt would take minutes on the larger inputs.
 ONLY_VIEWS = {"tiny": set(SCRIPTS), "medium": {"text"}}
 BOUND_BY_ARITHMETIC = ("f32", "f16", "packed/q8_0", "packed/q4_k", "transposed/f32", "stats", "images")

@@ -109,7 +109,7 @@ class Bench:
         """
 
         def shown(seconds: float) -> str:
-            return f"{amount / seconds:.3g} {unit}" if amount else f"{seconds:.3g} s"
+            return f"{float(f'{amount / seconds:.3g}'):g} {unit}" if amount else f"{seconds:.3g} s"
 
         if self.wants(work):
             own, *others = self.medians([ours, *(side for side, _ in peers.values())], rounds)
