@@ -8,7 +8,7 @@ import pytest
 import torch
 import transformers
 from distributions import sample
-from huggingface_hub import hf_hub_download
+from published import LLAMA, model_folder
 from safetensors.torch import load_file
 from support.expected import torch_bytes
 from support.program import mounted
@@ -16,7 +16,7 @@ from support.program import mounted
 QKV = ("q_proj", "k_proj", "v_proj")
 # For each model: its fused layers with their parts, and how many weights and biases that makes.
 MODELS = {
-    "HuggingFaceTB/SmolLM2-135M-Instruct": (
+    LLAMA: (
         {"qkv_proj": QKV, "gate_up_proj": ("gate_proj", "up_proj")},
         60,
         0,
@@ -45,9 +45,9 @@ def assert_packed(mount, name, values):
 
 
 @pytest.mark.parametrize("model", MODELS)
-def test_a_real_model(model):
+def test_a_real_model(model, tmp_path):
     layers, weight_count, bias_count = MODELS[model]
-    path = hf_hub_download(model, "model.safetensors")
+    path = model_folder(model, tmp_path) / "model.safetensors"
     expected = concatenations(load_file(path), layers)
     weights = [name for name in expected if name.endswith(".weight")]
     assert (len(weights), len(expected) - len(weights)) == (weight_count, bias_count)

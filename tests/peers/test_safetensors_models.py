@@ -10,7 +10,7 @@ import pytest
 import quantisers
 import torch
 import transformers
-from huggingface_hub import snapshot_download
+from published import LLAMA, model_folder
 from safetensors.torch import load_file, save_file
 from support.program import mounted, output
 from transformers import AutoModelForCausalLM, AutoTokenizer
@@ -61,13 +61,13 @@ def tiny_llama(**settings):
     ("name", "variants"),
     [
         ("openai-community/gpt2", ["stored", "f16", "bf16"]),
-        ("HuggingFaceTB/SmolLM2-135M-Instruct", ["f32", "f16"]),
+        (LLAMA, ["f32", "f16"]),
     ],
 )
-def test_a_published_model_with_its_tokenizer(name, variants):
-    snapshot = Path(snapshot_download(name, allow_patterns=["*.json", "*.txt", "model.safetensors"]))
+def test_a_published_model_with_its_tokenizer(name, variants, tmp_path):
+    snapshot = model_folder(name, tmp_path)
     original, text = AutoTokenizer.from_pretrained(snapshot), "The café's 42 cats"
-    with mounted(snapshot.parents[1]) as mount:
+    with mounted(snapshot) as mount:
         for variant in variants:
             tokenizer = AutoTokenizer.from_pretrained(mount / MODELS / variant)
             assert (tokenizer(text), tokenizer.chat_template) == (original(text), original.chat_template)
