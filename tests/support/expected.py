@@ -7,7 +7,6 @@ import hashlib
 import json
 
 import numpy as np
-
 from support.reading import read_every_way
 
 # The width in bytes and the bits of infinity.
